@@ -1,0 +1,81 @@
+"""The backends that every shared test runs on."""
+
+from dataclasses import dataclass
+from uuid import uuid4
+
+from tests.support.servers import RedisServer, Server
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of backend."""
+
+    name: str
+    #: Its URL, where `{folder}` is the test's own. With a server, this one is never connected to.
+    url: str
+    #: Called with `durable=` or nothing, it gives a server that has yet to be started.
+    server: type[Server] | None = None
+    #: Whether other processes can reach it.
+    shared: bool = True
+
+    def supports(self, *features):
+        """Whether its driver's `require` accepts all of these."""
+        from workline.drivers import open_driver
+        from workline.errors import Unsupported
+
+        driver = open_driver(self.url.format(folder="."), "workline")
+        try:
+            for feature in features:
+                driver.require(feature)
+        except Unsupported:
+            return False
+        return True
+
+    def backend(self, folder, server=None):
+        """A fresh namespace, on `server` if this kind has one."""
+        url = server.url if server else self.url.format(folder=folder)
+        return Backend(self, url, fresh_namespace(), server)
+
+
+KINDS = (
+    Kind("memory", "memory://", shared=False),
+    Kind("sqlite", "sqlite:///{folder}/workline.db"),
+    Kind("redis", "redis://127.0.0.1", RedisServer),
+)
+
+
+def fresh_namespace():
+    """A namespace that nothing has used."""
+    return f"t{uuid4().hex[:12]}"
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where one test keeps its messages."""
+
+    kind: Kind
+    url: str
+    namespace: str
+    server: Server | None = None
+
+    @property
+    def name(self):
+        """The name of its kind."""
+        return self.kind.name
+
+    @property
+    def env(self):
+        """The variables that point a subprocess at it."""
+        return {"WORKLINE_URL": self.url, "WORKLINE_NAMESPACE": self.namespace}
+
+    def driver(self):
+        """A new driver, for the caller to close."""
+        from workline.drivers import open_driver
+
+        return open_driver(self.url, self.namespace)
+
+    def app(self, **options):
+        """A new `App` with these options."""
+        from workline import App
+
+        return App(self.url, namespace=self.namespace, **options)
