@@ -33,7 +33,7 @@ def find_program(*names):
     for name in names:
         if path := shutil.which(name, path=os.pathsep.join(os.get_exec_path() + folders)):
             return path
-    raise MissingProgram(f"{names[0]} is not installed; scripts/install-servers installs it")
+    raise MissingProgram(f"{names[0]} is not installed; `make servers` installs it")
 
 
 def free_port():
