@@ -1,0 +1,35 @@
+"""Storage backends, all behind one interface: `workline.drivers.base.Driver`."""
+
+from importlib import import_module
+
+from workline.drivers.base import Driver
+from workline.errors import UsageError
+from workline.urls import redact
+
+#: For each URL scheme, the module that has its `open_driver`, and the extra that it needs.
+_BACKENDS = {
+    "memory": ("memory", ""),
+    "sqlite": ("sqlite", ""),
+    "redis": ("redis", "redis"),
+    "rediss": ("redis", "redis"),
+    "unix": ("redis", "redis"),
+}
+
+
+def open_driver(url: str, namespace: str) -> Driver:
+    """Build the driver for a URL. It connects on first use."""
+    scheme, separator, rest = url.strip().partition("://")
+    scheme = scheme.lower()
+    if not separator or scheme not in _BACKENDS:
+        known = ", ".join(f"{scheme}://" for scheme in _BACKENDS)
+        raise UsageError(f"Unknown URL scheme in {redact(url)!r}. Use one of {known}.")
+    name, extra = _BACKENDS[scheme]
+    try:
+        module = import_module(f"workline.drivers.{name}")
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{scheme}:// needs the module {error.name!r}. Install workline[{extra}]: "
+            f"in its checkout, run pip install '.[{extra}]'."
+        ) from error
+    driver: Driver = module.open_driver(f"{scheme}://{rest}", namespace)
+    return driver

@@ -1,0 +1,156 @@
+"""Choosing the next messages of a queue, within its pause and its limits."""
+
+from collections.abc import Iterator
+from math import inf
+
+from msgspec import Struct, json
+
+from workline.drivers.records import Claim, Limits, Piece, Reply, Want, in_force
+from workline.drivers.sql.ledger import Ledger
+from workline.drivers.sql.tables import CLAIMED, DELAYED, READY, Stored
+
+#: How many due messages one call makes ready, so that no transaction is long.
+PROMOTED_AT_ONCE = 2000
+
+#: A place in claim order: (rank, seq). The walk goes on after it.
+Position = tuple[int, int]
+_LAST_SEQ = 2**63 - 1
+
+_decode_limits = json.Decoder(Limits).decode
+
+
+class QueueRow(Struct, gc=False):
+    """A row of the queues table."""
+
+    ready: int = 0
+    delayed: int = 0
+    blocked: int = 0
+    claimed: int = 0
+    failed: int = 0
+    sent: int = 0
+    done: int = 0
+    runs: int = 0
+    busy: float = 0.0
+    #: The sum of its rate limit's log.
+    started: int = 0
+    paused_until: float = 0.0
+    declared: bytes | None = None
+    override: bytes | None = None
+
+    def layers(self) -> tuple[Limits, Limits]:
+        """Its declared settings, and the operator's."""
+        return _decode_limits(self.declared or b"{}"), _decode_limits(self.override or b"{}")
+
+
+def read_queue(ledger: Ledger, queue: str) -> QueueRow:
+    """Read a queue's totals and settings as they now stand."""
+    ledger.write_totals()
+    found = ledger.tables.run("queue", queue)
+    return QueueRow(*found[0]) if found else QueueRow()
+
+
+def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
+    """Make a claim, or return the one that has this token already."""
+    tables, now = ledger.tables, ledger.now
+    if existing := read_claims(ledger, "claims_named", tables.array([want.token])):
+        return Reply(claim=existing[0], retry_in=0.0)
+    info = read_queue(ledger, queue)
+    if info.declared is None and want.declared is not None:
+        info.declared = json.encode(want.declared)
+        tables.allocate(queue, 0)
+        tables.run("set_declared", info.declared, queue)
+    if info.paused_until > now:
+        return Reply(retry_in=info.paused_until - now)
+    limits = in_force(*info.layers())
+    if info.delayed:
+        info.ready += promote(ledger, queue)
+
+    places = limits.max_running - info.claimed if limits.max_running else inf
+    starts = limits.rate - _starts_in_window(ledger, queue, info) if limits.rate else inf
+    room = int(min(want.count, places, starts, info.ready))
+    lifo, limited = bool(limits.lifo), bool(limits.rate)
+    rows = _take(ledger, queue, room, want.size, lifo)
+    taken = sum([row.count for row in rows])
+    reply = Reply()
+    if rows:
+        reply.claim = Claim(want.token, queue, _pieces(rows), lifo, limited)
+        seqs = json.encode([row.seq for row in rows])
+        tables.run("insert_claim", want.token, queue, now + want.lease, seqs, lifo, limited)
+        if limits.rate and limits.period:
+            tables.run("log_starts", want.token, queue, now + limits.period + want.slack, taken)
+            ledger.totals[queue]["started"] += taken
+
+    if taken == info.ready:
+        due = tables.run("first_due", queue)[0][0] if info.delayed else None
+        reply.retry_in = inf if due is None else max(0.0, due - now)
+    elif taken >= starts:
+        reply.retry_in = tables.run("first_start", queue)[0][0] - now
+    elif taken < places:
+        reply.retry_in = 0.0
+    return reply
+
+
+def read_claims(ledger: Ledger, statement: str, *values: object) -> list[Claim]:
+    """Read what is left of the claims that a statement selects."""
+    claims = []
+    for token, queue, seqs, lifo, limited in ledger.tables.run(statement, *values):
+        rows = ledger.load(json.decode(seqs))
+        rows.sort(key=lambda row: (row.rank, -row.seq if lifo else row.seq))
+        claims.append(Claim(token, queue, _pieces(rows), bool(lifo), bool(limited)))
+    return claims
+
+
+def promote(ledger: Ledger, queue: str) -> int:
+    """Make some due messages ready, and return how many."""
+    count = len(ledger.tables.run("promote", queue, ledger.now, PROMOTED_AT_ONCE))
+    if count:
+        ledger.totals[queue][DELAYED] -= count
+        ledger.count(queue, READY, count)
+    return count
+
+
+def walk(
+    ledger: Ledger, queue: str, state: str, lifo: bool, step: int, after: Position | None = None
+) -> Iterator[tuple[int, int, int, int]]:
+    """Yield (rank, seq, count, size) for a state's rows in claim order, reading ever more."""
+    run = ledger.tables.run
+    rank, seq = after or (-(2**31) - 1, None)
+    while True:
+        if seq is None:
+            if not (ranks := run("next_rank", queue, state, rank)):
+                return
+            rank, seq = ranks[0][0], _LAST_SEQ if lifo else 0
+        rows = run("rows_before" if lifo else "rows_after", queue, state, rank, seq, step)
+        yield from rows
+        seq = rows[-1][1] if len(rows) == step else None
+        step = min(step * 2, 1024)
+
+
+def _take(ledger: Ledger, queue: str, count: int, size: int, lifo: bool) -> list[Stored]:
+    if count <= 0:
+        return []
+    seqs = []
+    for _, seq, messages, length in walk(ledger, queue, READY, lifo, step=min(count, 24)):
+        seqs.append(seq)
+        count -= messages
+        size -= length
+        if count <= 0 or size <= 0:
+            break
+    rows = ledger.load(seqs)
+    if count < 0:
+        last = rows.pop()
+        cut = last.seq - count if lifo else last.seq + last.count + count
+        rows.append(ledger.split(last, [cut])[1 if lifo else 0])
+    ledger.shift(rows, CLAIMED)
+    return rows
+
+
+def _starts_in_window(ledger: Ledger, queue: str, info: QueueRow) -> int:
+    lapsed: int = sum(count for (count,) in ledger.tables.run("drop_starts", queue, ledger.now))
+    if lapsed:
+        ledger.totals[queue]["started"] -= lapsed
+    return info.started - lapsed
+
+
+def _pieces(rows: list[Stored]) -> list[Piece]:
+    return [Piece(row.seq, row.count, row.data, row.history) for row in rows]

@@ -1,0 +1,157 @@
+"""The driver for SQL databases: each call is one transaction over the shared rules."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import TypeVar
+
+from msgspec import json
+
+from workline.drivers.base import Change, Driver
+from workline.drivers.records import (
+    Claim,
+    Entry,
+    Layer,
+    Limits,
+    Mark,
+    Page,
+    Reply,
+    Row,
+    Settlement,
+    State,
+    Stats,
+    Want,
+    in_force,
+)
+from workline.drivers.sql.admitting import admit, advance
+from workline.drivers.sql.claiming import claim, read_claims, read_queue
+from workline.drivers.sql.inspecting import describe, queue_stats, scan_page
+from workline.drivers.sql.ledger import Ledger
+from workline.drivers.sql.settling import apply_change, settle
+
+T = TypeVar("T")
+
+
+class Access(Enum):
+    """What a transaction needs."""
+
+    READ = auto()
+    #: A power cut may undo it, which only means that messages are delivered again.
+    WRITE = auto()
+    #: It is on disk when it returns.
+    SYNC = auto()
+
+
+class SqlDriver(Driver):
+    """A driver on any database that can run the engine's statements."""
+
+    @abstractmethod
+    def transact(self, access: Access, work: Callable[[Ledger], T]) -> T:
+        """Run `work` in a transaction, write the ledger's totals, commit, and wake its queues."""
+
+    def put(self, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:
+        return self.transact(Access.SYNC, lambda ledger: store(ledger, entries, mark))
+
+    def exchange(
+        self, queue: str, settlements: Sequence[Settlement], want: Want | None = None
+    ) -> Reply:
+        def work(ledger: Ledger) -> Reply:
+            lost = [each.token for each in settlements if not settle(ledger, queue, each)]
+            reply = claim(ledger, queue, want) if want else Reply()
+            reply.lost = lost
+            if settlements:
+                info = read_queue(ledger, queue)
+                if info.ready and in_force(*info.layers()).max_running:
+                    ledger.woken.add(queue)
+            return reply
+
+        return self.transact(Access.WRITE, work)
+
+    def renew(self, tokens: Sequence[str], lease: float) -> list[str]:
+        def work(ledger: Ledger) -> list[str]:
+            renewed = ledger.tables.run("renew", ledger.now + lease, ledger.tables.array(tokens))
+            kept = {token for (token,) in renewed}
+            return [token for token in tokens if token not in kept]
+
+        return self.transact(Access.WRITE, work)
+
+    def abandoned(self, tokens: Sequence[str] | None = None) -> list[Claim]:
+        def read(ledger: Ledger) -> tuple[list[Claim], bool]:
+            if tokens is not None:
+                return read_claims(ledger, "claims_named", ledger.tables.array(tokens)), False
+            stale = bool(ledger.tables.run("any_expired_note", ledger.now))
+            return read_claims(ledger, "claims_expired", ledger.now), stale
+
+        claims, stale = self.transact(Access.READ, read)
+        if stale:
+            self.transact(Access.WRITE, lambda ledger: ledger.tables.run("drop_notes", ledger.now))
+        return claims
+
+    def configure(self, queue: str, layer: Layer, limits: Limits) -> None:
+        self._set(queue, f"set_{layer}", lambda _: json.encode(limits))
+
+    def pause(self, queue: str, seconds: float) -> None:
+        self._set(queue, "set_pause", lambda now: now + seconds if seconds else 0.0)
+
+    def stats(self, queues: Sequence[str] | None = None) -> dict[str, Stats]:
+        def work(ledger: Ledger) -> dict[str, Stats]:
+            names = [name for (name,) in ledger.tables.run("queues")] if queues is None else queues
+            return {name: queue_stats(ledger, name) for name in names}
+
+        return self.transact(Access.READ, work)
+
+    def scan(
+        self, queue: str, state: State, cursor: str = "", limit: int = 100, containing: bytes = b""
+    ) -> Page:
+        # Only the first step makes due messages ready, so the others take no lock.
+        return self.transact(
+            Access.READ if cursor else Access.WRITE,
+            lambda ledger: scan_page(ledger, queue, state, cursor, limit, containing),
+        )
+
+    def find(self, message_id: str) -> Row | None:
+        def work(ledger: Ledger) -> Row | None:
+            rows = ledger.select("row_by_id", message_id)
+            return describe(ledger, rows[0]) if rows else None
+
+        return self.transact(Access.READ, work)
+
+    def change(self, rows: Sequence[Row], change: Change, target: str = "") -> int:
+        return self.transact(Access.SYNC, lambda ledger: apply_change(ledger, rows, change, target))
+
+    def note(self, kind: str, name: str, value: bytes, keep: float) -> None:
+        self.transact(
+            Access.WRITE,
+            lambda ledger: ledger.tables.run("write_note", kind, name, value, ledger.now + keep),
+        )
+
+    def notes(self, kind: str, name: str | None = None) -> dict[str, bytes]:
+        return self.transact(Access.READ, lambda ledger: _read_notes(ledger, kind, name))
+
+    def _set(self, queue: str, statement: str, value: Callable[[float], object]) -> None:
+        def work(ledger: Ledger) -> None:
+            ledger.tables.allocate(queue, 0)
+            ledger.tables.run(statement, value(ledger.now), queue)
+            ledger.woken.add(queue)
+
+        self.transact(Access.SYNC, work)
+
+
+def store(ledger: Ledger, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:
+    """Do a put within a transaction."""
+    if mark:
+        last = _read_notes(ledger, mark.kind, mark.name).get(mark.name)
+        if last is not None and int(last) >= mark.number:
+            return {}
+        number = b"%d" % mark.number
+        ledger.tables.run("write_note", mark.kind, mark.name, number, ledger.now + mark.keep)
+    turned_away = admit(ledger, entries)
+    advance(ledger)
+    return turned_away
+
+
+def _read_notes(ledger: Ledger, kind: str, name: str | None) -> dict[str, bytes]:
+    tables = ledger.tables
+    if name is None:
+        return dict(tables.run("notes_of_kind", kind, ledger.now))
+    return dict(tables.run("notes_named", kind, tables.array([name]), ledger.now))

@@ -1,0 +1,101 @@
+"""The SQL engine's tables on an SQLite connection."""
+
+import re
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import json
+from msgspec.structs import astuple
+
+from workline.drivers.sql.ledger import Ledger
+from workline.drivers.sql.tables import READY, Stored, Tables, parse_statements
+from workline.errors import BackendError
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+
+_ROW = "seq, queue, state, rank, count, since, due, id, key, slot, hold, grp, gate"
+
+
+@cache
+def _statements(file: str, namespace: str) -> dict[str, str]:
+    # SQLite ignores the case of names, so a capital gets a mark of its own.
+    marked = re.sub("[A-Z]", r"^\g<0>", namespace)
+    prefix = "workline_" if namespace == "workline" else f"workline_{marked}_"
+    text = Path(__file__).with_name(file).read_text(encoding="utf-8")
+    text = text.replace("$ROW", _ROW).replace("$EACH", "(SELECT value FROM json_each(?))")
+    return parse_statements(text.replace("@", prefix))
+
+
+class SqliteTables(Tables):
+    """One namespace's tables on one connection, which only one thread uses at a time."""
+
+    def __init__(self, connection: sqlite3.Connection, namespace: str) -> None:
+        self.cursor = connection.cursor()
+        self.cursor.row_factory = None
+        self._namespace = namespace
+        self._statements = _statements("statements.sql", namespace)
+
+    def transact(self, begin: str, now: Callable[[], float], work: Callable[[Ledger], T]) -> T:
+        """Run `work` in a transaction that the statement `begin` starts."""
+        cursor = self.cursor
+        try:
+            cursor.execute(begin)
+            self.now = now()
+            ledger = Ledger(self)
+            result = work(ledger)
+            ledger.write_totals()
+            cursor.execute("COMMIT")
+        except BaseException:
+            cursor.connection.rollback()
+            raise
+        return result
+
+    def exist(self) -> bool:
+        """Whether the tables are there. Tables from a newer workline are refused."""
+        if not self.run("has_tables"):
+            return False
+        if (version := self.run("version")[0][0]) > FORMAT_VERSION:
+            raise BackendError(
+                f"The database holds queues in format {version}, but this workline reads up to "
+                f"format {FORMAT_VERSION}. Upgrade workline."
+            )
+        return True
+
+    def create(self) -> None:
+        """Create the tables if they are missing, within a write transaction."""
+        if self.exist():
+            return
+        if self.cursor.execute("PRAGMA encoding").fetchone()[0] != "UTF-8":
+            raise BackendError("The database is in UTF-16. Give workline a UTF-8 database.")
+        for statement in _statements("schema.sql", self._namespace).values():
+            self.cursor.execute(statement)
+
+    def run(self, statement: str, *values: object) -> list[Any]:
+        return self.cursor.execute(self._statements[statement], values).fetchall()
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self.cursor.executemany(self._statements[statement], rows)
+
+    def array(self, values: Iterable[object]) -> str:
+        return json.encode(list(values)).decode()
+
+    def allocate(self, queue: str, count: int) -> int:
+        if not (found := self.run("next_seq", queue)):
+            self.run("create_queue", queue)
+            found = self.run("next_seq", queue)
+        first: int = found[0][0]
+        self.run("set_next_seq", first + count, queue)
+        return first
+
+    def insert(self, rows: Sequence[Stored]) -> None:
+        # Single sends share a row, which saves a page at each commit and speeds up the drain.
+        if len(rows) == 1 and (row := rows[0]).state == READY and not (row.id or row.history):
+            self.run("extend_run", row.seq, row.rank, row.since, row.count, row.data)
+            if self.cursor.rowcount:
+                return
+        self.run_many("insert_row", map(astuple, rows))
