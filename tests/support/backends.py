@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from tests.support.servers import RedisServer, Server
+from workline.drivers import open_driver
+from workline.errors import Unsupported, UsageError
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,13 @@ class Kind:
 
     def supports(self, *features):
         """Whether its driver's `require` accepts all of these."""
-        from workline.drivers import open_driver
-        from workline.errors import Unsupported
-
-        driver = open_driver(self.url.format(folder="."), "workline")
         try:
+            driver = open_driver(self.url.format(folder="."), "workline")
             for feature in features:
                 driver.require(feature)
-        except Unsupported:
-            return False
+        except UsageError as error:
+            # A driver that can't be built fails its own tests, not the collection of everyone's.
+            return not isinstance(error, Unsupported)
         return True
 
     def backend(self, folder, server=None):
@@ -70,8 +70,6 @@ class Backend:
 
     def driver(self):
         """A new driver, for the caller to close."""
-        from workline.drivers import open_driver
-
         return open_driver(self.url, self.namespace)
 
     def app(self, **options):
