@@ -1,0 +1,166 @@
+-- How messages come and go, with their keys, slots and groups.
+--
+-- The rows with one key form a linked list in order of seq, and all but its head are blocked.
+-- `slots` names each slot's row: with a key the newest one, and without one the holder.
+--#include index
+--#include notes
+
+local function takes_turns(row)
+  return row.key ~= '' and not row.gate
+end
+
+local function supersedes(row)
+  return row.slot ~= '' and takes_turns(row)
+end
+
+local function is_unique(row)
+  return row.slot ~= '' and row.key == '' and not row.gate
+end
+
+local function hold_name(q, slot)
+  return #q.name .. ':' .. q.name .. slot
+end
+
+-- The id of the message that turns others away from a slot, or false.
+local function holder_of(q, slot)
+  local name = get(q.stores.slots, slot)
+  return name and get(q.stores.rows, name).id or read_note('hold', hold_name(q, slot))
+end
+
+local function leave_slot(q, row)
+  if row.slot ~= '' and get(q.stores.slots, row.slot) == row.name then
+    set(q.stores.slots, row.slot, false)
+  end
+end
+
+-- Put a row that nothing blocks in the state that its failure or its due time calls for.
+local function release(q, row)
+  place(q, row, row.failed and 'failed' or row.due > NOW and 'delayed' or 'ready')
+end
+
+local function join_key(q, row)
+  local own = q.stores
+  local last = get(own.last_of_key, row.key)
+  if last then
+    local ahead = get(own.rows, last)
+    row.ahead, ahead.behind = last, row.name
+    set(own.rows, last, ahead)
+  end
+  set(own.last_of_key, row.key, row.name)
+end
+
+local function leave_key(q, row)
+  local own = q.stores
+  if row.ahead ~= '' then
+    local ahead = get(own.rows, row.ahead)
+    ahead.behind = row.behind
+    set(own.rows, ahead.name, ahead)
+  end
+  if row.behind == '' then
+    set(own.last_of_key, row.key, row.ahead ~= '' and row.ahead)
+  else
+    local behind = get(own.rows, row.behind)
+    behind.ahead = row.ahead
+    set(own.rows, behind.name, behind)
+    if row.ahead == '' then release(q, behind) end
+  end
+end
+
+-- Take a row out of everything but its group.
+local function detach(q, row)
+  place(q, row, false)
+  set(q.stores.data, row.name, false)
+  if row.id ~= '' then set(ids, row.id, false) end
+  if takes_turns(row) then leave_key(q, row) end
+  leave_slot(q, row)
+end
+
+local remove
+
+-- Store a new row, unless its slot turns it away: then return the holder's id.
+local function add(q, row, band, data)
+  if row.gate and members(row.id) == 0 then
+    row.gate, row.due, row.since = false, 0, NOW
+  end
+  local holder = is_unique(row) and holder_of(q, row.slot)
+  if holder then return holder end
+  seal(q)
+  number(q, row, band, data)
+  if row.id ~= '' then index(q, row) end
+  if row.group ~= '' then set(groups, row.group, members(row.group) + 1) end
+  local older = supersedes(row) and get(q.stores.slots, row.slot)
+  if supersedes(row) or is_unique(row) and not row.failed then
+    set(q.stores.slots, row.slot, row.name)
+  end
+  if takes_turns(row) then join_key(q, row) end
+  if row.ahead ~= '' or row.gate and not row.failed then
+    place(q, row, 'blocked')
+  else
+    release(q, row)
+  end
+  older = older and get(q.stores.rows, older)
+  if older and older.state ~= 'claimed' then remove(q, older) end
+end
+
+local leave_group
+
+-- Store a row's messages again, as if they were sent now to the queue `target`.
+local function add_afresh(q, row, target)
+  local data, copy = get(q.stores.data, row.name), {}
+  for field, value in pairs(row) do copy[field] = value end
+  copy.due = NOW + delay_left(row)
+  copy.state, copy.since, copy.ahead, copy.behind = false, copy.due, '', ''
+  detach(q, row)
+  add(target, copy, row.name, data)
+  -- Only now, so that its group is not empty in between.
+  leave_group(row)
+end
+
+function leave_group(row)
+  if row.group == '' then return end
+  local left = members(row.group) - 1
+  set(groups, row.group, left > 0 and left)
+  if left > 0 then return end
+  local q, gate = locate(row.group)
+  if gate and gate.gate and not gate.failed then add_afresh(q, gate, q) end
+end
+
+local function break_group(row)
+  if row.group == '' then return end
+  local q, gate = locate(row.group)
+  if gate and gate.gate and not gate.failed then
+    gate.failed, gate.history = true, GROUP_BROKEN
+    release(q, gate)
+  end
+end
+
+function remove(q, row)
+  detach(q, row)
+  leave_group(row)
+end
+
+-- Store entries as `wire.Request.entries` packs them. Returns the id of each that was turned
+-- away, followed by its holder's.
+local function put(entries)
+  local entry_ids, turned_away = {}, {}
+  for i = 1, #entries do entry_ids[#entry_ids + 1] = entries[i][5] end
+  prefetch(ids, entry_ids)
+  for i = 1, #entries do
+    local queue, data, count, priority, id, delay, key, slot, hold, group, gate, history, failed =
+      unpack(entries[i])
+    if not (id and get(ids, id)) then
+      local row = new_row(count, NOW)
+      if id then
+        row.id, row.key, row.slot, row.hold, row.group = id, key, slot, hold, group
+        row.gate, row.history, row.failed = gate, blob(history), failed
+        row.due, row.since = NOW + delay, NOW + delay
+      end
+      local holder = add(queue_named(queue), row, band_of(priority), blob(data))
+      if holder then
+        turned_away[#turned_away + 1] = id
+        turned_away[#turned_away + 1] = holder
+      end
+    end
+  end
+  return turned_away
+end

@@ -1,0 +1,121 @@
+-- Applying verdicts to a claim.
+--#include messages
+--#include claims
+--#include rate
+
+local ACK, RETURN, FAIL = 0, 1, 3
+
+local function ack(q, row, id, result, keep, follow_ups)
+  q.done = q.done + row.count
+  if row.hold > 0 and is_unique(row) then
+    write_note('hold', hold_name(q, row.slot), row.id, row.hold)
+  end
+  if keep and keep > 0 then write_note('result', id ~= '' and id or row.id, blob(result), keep) end
+  if not (follow_ups and follow_ups[1]) then return remove(q, row) end
+  -- Follow-ups may join the row's own group, which must not be empty in between.
+  detach(q, row)
+  put(follow_ups)
+  leave_group(row)
+end
+
+local function come_back(q, row)
+  if supersedes(row) then
+    if (get(q.stores.slots, row.slot) or row.name) ~= row.name then return remove(q, row) end
+    set(q.stores.slots, row.slot, row.name)
+  end
+  release(q, row)
+end
+
+local function apply(q, row, verdict)
+  local action, _, _, _, id, result, keep, follow_ups, history, delay, pause, breaks_group =
+    unpack(verdict)
+  if action == ACK then return ack(q, row, id, result, keep, follow_ups) end
+  row.due = 0
+  if action == RETURN then return come_back(q, row) end
+  row.history = blob(history)
+  if row.id == '' and id ~= '' then
+    -- A plain message that was sent twice has a twin, which may have taken the id.
+    row.id = id
+    while get(ids, row.id) do row.id = row.id .. '+' end
+    index(q, row)
+  end
+  if action == FAIL then
+    row.failed = true
+    if is_unique(row) then leave_slot(q, row) end
+    if breaks_group then break_group(row) end
+  else
+    row.due = NOW + delay
+    if pause > 0 then q.paused_until = max(q.paused_until, NOW + pause) end
+  end
+  come_back(q, row)
+end
+
+local function by_seq(a, b)
+  return a.seq < b.seq
+end
+
+local function claim_order(lifo)
+  return function(a, b)
+    local first, second = priority_of(a), priority_of(b)
+    if first ~= second then return first > second end
+    if lifo then return by_seq(b, a) end
+    return by_seq(a, b)
+  end
+end
+
+-- A claim's rows, read together with those that wait behind them for a key.
+local function rows_of(q, claim)
+  local store, rows, behind = q.stores.rows, {}, {}
+  prefetch(store, claim.names)
+  for i, name in ipairs(claim.names) do
+    rows[i] = store.values[name]
+    if rows[i].behind ~= '' then behind[#behind + 1] = rows[i].behind end
+  end
+  prefetch(store, behind)
+  return rows
+end
+
+-- Walk rows and verdicts together, both in order of seq, and cut rows at the verdicts' edges.
+-- Returns the rows that are left, and how many messages were settled as started and as not.
+local function judge(q, rows, verdicts)
+  local left, started, unstarted, at = {}, 0, 0, 1
+  for i = 1, #rows do
+    local row = rows[i]
+    while row do
+      local verdict = verdicts[at]
+      if not verdict or verdict[2] >= row.seq + row.count then
+        left[#left + 1], row = row, nil
+      elseif verdict[2] + verdict[3] <= row.seq then
+        at = at + 1
+      elseif verdict[2] > row.seq then
+        left[#left + 1], row = row, cut(q, row, verdict[2] - row.seq)
+      else
+        local rest = cut(q, row, verdict[2] + verdict[3] - row.seq)
+        if verdict[4] then started = started + row.count else unstarted = unstarted + row.count end
+        apply(q, row, verdict)
+        row = rest
+      end
+    end
+  end
+  return left, started, unstarted
+end
+
+-- Returns false if the claim is lost.
+local function settle(q, token, verdicts, busy, if_expired)
+  local claim = get(claims, token)
+  if not claim or claim.queue ~= q.name then return false end
+  if if_expired and tonumber(call('ZSCORE', leases.key, token)) > NOW then return false end
+  local rows = rows_of(q, claim)
+  local shuffled = claim.lifo or priority_of(rows[1]) ~= priority_of(rows[#rows])
+  if shuffled then table.sort(rows, by_seq) end
+  local left, started, unstarted = judge(q, rows, verdicts)
+  if started + unstarted == 0 then return true end
+  q.runs, q.busy = q.runs + started, q.busy + busy
+  if unstarted > 0 and claim.logged > 0 then refund(q, claim, unstarted) end
+  if shuffled then table.sort(left, claim_order(claim.lifo)) end
+  claim.names = {}
+  for i = 1, #left do claim.names[i] = left[i].name end
+  set(claims, token, #left > 0 and claim)
+  if #left == 0 then set(leases, token, false) end
+  return true
+end
