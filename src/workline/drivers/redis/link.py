@@ -15,7 +15,7 @@ from workline.drivers.redis.address import Address
 
 #: The socket's timeout. Waiting in ticks keeps a deadline without setting a timeout at each call.
 _TICK = 0.1
-_BUFFER = 2**16
+_READ_SIZE = 2**16
 
 
 class Link:
@@ -29,7 +29,6 @@ class Link:
         self._socket = address.dial(deadline - monotonic())
         self._socket.settimeout(_TICK)
         self._reader = Reader()
-        self._buffer = bytearray(_BUFFER)
         try:
             for command in address.greeting():
                 self.call(command, deadline)
@@ -54,9 +53,10 @@ class Link:
             try:
                 self._receive()
             except TimeoutError:
-                reply = False
-            else:
-                reply = self._reader.gets()
+                if monotonic() > deadline:
+                    raise
+                continue
+            reply = self._reader.gets()
             if reply is not False:
                 if type(reply) is ReplyError:
                     raise reply
@@ -84,10 +84,10 @@ class Link:
         self._socket.close()
 
     def _receive(self) -> None:
-        size = self._socket.recv_into(self._buffer)
-        if not size:
+        data = self._socket.recv(_READ_SIZE)
+        if not data:
             raise ConnectionError("the server closed the connection")
-        self._reader.feed(self._buffer, 0, size)
+        self._reader.feed(data)
 
     def __del__(self) -> None:
         # Applications don't close their App, and must not get a ResourceWarning for it.

@@ -37,12 +37,11 @@ function changes.retry(q, row)
     return false
   end
   row.due = 0
-  if not row.gate then
-    release(q, row)
-  elseif members(row.id) > 0 then
+  if row.gate then
+    cleared[#cleared + 1] = row.id
     place(q, row, 'blocked')
   else
-    add_afresh(q, row, q)
+    release(q, row)
   end
   return true
 end
@@ -55,9 +54,8 @@ end
 
 function changes.move(q, row, target)
   target = queue_named(target)
-  local holder = is_unique(row) and holder_of(target, row.slot)
-  if holder and holder ~= row.id then return false end
-  add_afresh(q, row, target)
+  if target == q or is_unique(row) and holder_of(target, row.slot) then return false end
+  add(target, withdraw(q, row))
   return true
 end
 
@@ -71,5 +69,6 @@ for _, each in ipairs(scanned) do
     if changes[change](q, row, target) then changed = changed + row.count end
   end
 end
+open_gates()
 commit()
 return changed

@@ -7,7 +7,7 @@ local PROMOTE_STEP, MOST_BYTES = 5000, 4 * 2 ^ 20
 local START = 'start'
 
 local function read_page(q, state, after, limit, containing)
-  local lifo, rows, bytes = select(4, limits_of(q)), {}, 0
+  local lifo, rows, bytes = state == 'ready' and select(4, limits_of(q)), {}, 0
   while true do
     local names = walk(q, state, after, min(limit + 1, 1000), lifo)
     if not names[1] then return {rows, false} end

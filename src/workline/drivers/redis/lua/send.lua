@@ -11,16 +11,24 @@ local FULL = 8192 - 16
 local line = ARGV[5]
 local run = KEYS[1] .. 'open:' .. ARGV[2]:sub(1, -7) .. ':' .. ARGV[3] .. ':' .. ARGV[4]
 local size = redis.call('APPEND', run, line)
-if size > #line and size + #line <= FULL then return end
+local is_new = size == #line
+if is_new then
+  -- Until the queue knows of it, the key must not exist: an error below would leave it behind,
+  -- and it would swallow later messages.
+  redis.call('DEL', run)
+elseif size + #line <= FULL then
+  return
+end
 
 --#include queues
 --#include senders
 
 local q = queue_named(ARGV[4])
-local is_new = q.open_run ~= run
 seal(q)
 if is_new then
   q.open_run, q.open_band, q.open_since = run, band_of(tonumber(ARGV[3])), NOW
+else
+  forget_old_senders()
 end
-forget_old_senders()
 commit()
+if is_new then call('SET', run, line) end

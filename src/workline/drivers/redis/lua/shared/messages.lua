@@ -66,77 +66,83 @@ local function leave_key(q, row)
   end
 end
 
--- Take a row out of everything but its group.
-local function detach(q, row)
+-- The ids of gates whose groups may have no members left.
+local cleared = {}
+
+local function count_member(group, step)
+  local count = members(group) + step
+  set(groups, group, count > 0 and count)
+  if count == 0 then cleared[#cleared + 1] = group end
+end
+
+local function remove(q, row)
   place(q, row, false)
   set(q.stores.data, row.name, false)
-  if row.id ~= '' then set(ids, row.id, false) end
+  if row.id == '' then return end
+  set(ids, row.id, false)
   if takes_turns(row) then leave_key(q, row) end
+  if row.group ~= '' then count_member(row.group, -1) end
   leave_slot(q, row)
 end
 
-local remove
-
 -- Store a new row, unless its slot turns it away: then return the holder's id.
 local function add(q, row, band, data)
-  if row.gate and members(row.id) == 0 then
-    row.gate, row.due, row.since = false, 0, NOW
-  end
-  local holder = is_unique(row) and holder_of(q, row.slot)
+  local holds = is_unique(row) and not row.failed
+  local holder = holds and holder_of(q, row.slot)
   if holder then return holder end
   seal(q)
   number(q, row, band, data)
   if row.id ~= '' then index(q, row) end
-  if row.group ~= '' then set(groups, row.group, members(row.group) + 1) end
+  if row.group ~= '' then count_member(row.group, 1) end
   local older = supersedes(row) and get(q.stores.slots, row.slot)
-  if supersedes(row) or is_unique(row) and not row.failed then
-    set(q.stores.slots, row.slot, row.name)
-  end
+  older = older and get(q.stores.rows, older)
+  if older and older.state ~= 'claimed' then remove(q, older) end
+  if holds or supersedes(row) then set(q.stores.slots, row.slot, row.name) end
   if takes_turns(row) then join_key(q, row) end
+  if row.gate then cleared[#cleared + 1] = row.id end
   if row.ahead ~= '' or row.gate and not row.failed then
+    row.failed = false
     place(q, row, 'blocked')
   else
     release(q, row)
   end
-  older = older and get(q.stores.rows, older)
-  if older and older.state ~= 'claimed' then remove(q, older) end
 end
 
-local leave_group
-
--- Store a row's messages again, as if they were sent now to the queue `target`.
-local function add_afresh(q, row, target)
+-- Take a row out, and return what `add` needs to store it as if it were sent now.
+local function withdraw(q, row)
   local data, copy = get(q.stores.data, row.name), {}
   for field, value in pairs(row) do copy[field] = value end
   copy.due = NOW + delay_left(row)
   copy.state, copy.since, copy.ahead, copy.behind = false, copy.due, '', ''
-  detach(q, row)
-  add(target, copy, row.name, data)
-  -- Only now, so that its group is not empty in between.
-  leave_group(row)
+  remove(q, row)
+  return copy, row.name, data
 end
 
-function leave_group(row)
-  if row.group == '' then return end
-  local left = members(row.group) - 1
-  set(groups, row.group, left > 0 and left)
-  if left > 0 then return end
-  local q, gate = locate(row.group)
-  if gate and gate.gate and not gate.failed then add_afresh(q, gate, q) end
+local function waiting_gate(group)
+  local q, gate = locate(group)
+  if gate and gate.gate and not gate.failed then return q, gate end
+end
+
+-- This comes after a whole batch of changes, within which a group may be empty for a moment.
+local function open_gates()
+  for _, group in ipairs(cleared) do
+    local q, gate = waiting_gate(group)
+    if gate and members(group) == 0 then
+      local row, band, data = withdraw(q, gate)
+      row.gate, row.due, row.since = false, NOW, NOW
+      if not add(q, row, band, data) then q.sent = q.sent - 1 end
+    end
+  end
+  cleared = {}
 end
 
 local function break_group(row)
   if row.group == '' then return end
-  local q, gate = locate(row.group)
-  if gate and gate.gate and not gate.failed then
+  local q, gate = waiting_gate(row.group)
+  if gate then
     gate.failed, gate.history = true, GROUP_BROKEN
     release(q, gate)
   end
-end
-
-function remove(q, row)
-  detach(q, row)
-  leave_group(row)
 end
 
 -- Store entries as `wire.Request.entries` packs them. Returns the id of each that was turned
@@ -162,5 +168,6 @@ local function put(entries)
       end
     end
   end
+  open_gates()
   return turned_away
 end

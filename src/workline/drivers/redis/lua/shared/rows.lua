@@ -18,8 +18,7 @@ local function name_in(band, seq)
   return string.format('%.8s%013x', band, seq)
 end
 
--- `ahead` and `behind` name its neighbours among the rows with its key. `failed` is set on a
--- failed row, and on a blocked one that will be failed when its turn comes.
+-- `ahead` and `behind` name its neighbours among the rows with its key.
 local function decode_row(packed, name)
   local state, gate, failed, count, seq, since, due, hold, id, key, slot, group, history, ahead,
     behind = struct.unpack(ROW_FORMAT, packed)

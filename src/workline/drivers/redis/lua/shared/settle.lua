@@ -5,17 +5,13 @@
 
 local ACK, RETURN, FAIL = 0, 1, 3
 
-local function ack(q, row, id, result, keep, follow_ups)
+local function ack(q, row, id, result, keep)
   q.done = q.done + row.count
   if row.hold > 0 and is_unique(row) then
     write_note('hold', hold_name(q, row.slot), row.id, row.hold)
   end
   if keep and keep > 0 then write_note('result', id ~= '' and id or row.id, blob(result), keep) end
-  if not (follow_ups and follow_ups[1]) then return remove(q, row) end
-  -- Follow-ups may join the row's own group, which must not be empty in between.
-  detach(q, row)
-  put(follow_ups)
-  leave_group(row)
+  remove(q, row)
 end
 
 local function come_back(q, row)
@@ -26,10 +22,13 @@ local function come_back(q, row)
   release(q, row)
 end
 
-local function apply(q, row, verdict)
-  local action, _, _, _, id, result, keep, follow_ups, history, delay, pause, breaks_group =
+local function apply(q, row, verdict, follow_ups)
+  local action, _, _, _, id, result, keep, entries, history, delay, pause, breaks_group =
     unpack(verdict)
-  if action == ACK then return ack(q, row, id, result, keep, follow_ups) end
+  if action == ACK then
+    for i = 1, entries and #entries or 0 do follow_ups[#follow_ups + 1] = entries[i] end
+    return ack(q, row, id, result, keep)
+  end
   row.due = 0
   if action == RETURN then return come_back(q, row) end
   row.history = blob(history)
@@ -78,7 +77,7 @@ end
 -- Walk rows and verdicts together, both in order of seq, and cut rows at the verdicts' edges.
 -- Returns the rows that are left, and how many messages were settled as started and as not.
 local function judge(q, rows, verdicts)
-  local left, started, unstarted, at = {}, 0, 0, 1
+  local left, follow_ups, started, unstarted, at = {}, {}, 0, 0, 1
   for i = 1, #rows do
     local row = rows[i]
     while row do
@@ -92,11 +91,12 @@ local function judge(q, rows, verdicts)
       else
         local rest = cut(q, row, verdict[2] + verdict[3] - row.seq)
         if verdict[4] then started = started + row.count else unstarted = unstarted + row.count end
-        apply(q, row, verdict)
+        apply(q, row, verdict, follow_ups)
         row = rest
       end
     end
   end
+  put(follow_ups)
   return left, started, unstarted
 end
 
