@@ -1,0 +1,1 @@
+"""Measure workline beside its peers and bare loops: `python -m benchmarks --help`."""

@@ -1,0 +1,21 @@
+"""The usual loop on beanstalkd, with greenstalk, which sends one command at a time."""
+
+import json
+from urllib.parse import urlsplit
+
+from greenstalk import Client
+
+from benchmarks.meter import JOB, handled
+
+address = urlsplit(JOB.url)
+client = Client((address.hostname, address.port))
+
+
+def send(order_id: int, email: str) -> None:
+    client.put(json.dumps({"order_id": order_id, "email": email}))
+
+
+def work() -> None:
+    while job := client.reserve():
+        handled(json.loads(job.body)["order_id"])
+        client.delete(job)
