@@ -50,7 +50,7 @@ PEERS = {
     "taskiq": Peer(
         f"taskiq==0.13.0 taskiq-redis==1.2.4 {REDIS} {UVLOOP}", "stream broker, 50 tasks, uvloop"
     ),
-    "taskito": Peer("taskito==0.22.0", "1 ms poll, batch 100"),
+    "taskito": Peer("taskito==0.22.0", "64 workers, 1 ms poll, batch 100"),
 }
 
 

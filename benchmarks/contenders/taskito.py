@@ -5,7 +5,7 @@ from taskito import Queue
 from benchmarks.job import Order
 from benchmarks.meter import JOB, handled
 
-queue = Queue(JOB.path, scheduler_poll_interval_ms=1, scheduler_batch_size=100)
+queue = Queue(JOB.path, workers=64, scheduler_poll_interval_ms=1, scheduler_batch_size=100)
 
 
 def plain(order_id: int, email: str) -> None:
