@@ -14,9 +14,9 @@ local function rows_within(q, state, band, first, stop)
   local rows = {}
   for _, name in ipairs(names) do
     local row = get(own.rows, name)
-    if row.state == state and row.seq + row.count > first then
-      if row.seq < first then row = cut(q, row, first - row.seq) end
-      cut(q, row, stop - row.seq)
+    if row.seq + row.count > first and state_of(q, row) == state then
+      if row.seq < first then row = cut(q, row, state, first - row.seq) end
+      cut(q, row, state, stop - row.seq)
       rows[#rows + 1] = row
     end
   end
@@ -26,36 +26,36 @@ end
 -- Each returns whether it changed the row.
 local changes = {}
 
-function changes.retry(q, row)
-  if row.state == 'failed' then
+function changes.retry(q, row, state)
+  if state == 'failed' then
     if is_unique(row) then
       if holder_of(q, row.slot) then return false end
       set(q.stores.slots, row.slot, row.name)
     end
     row.failed, row.history = false, ''
-  elseif row.state ~= 'delayed' then
+  elseif state ~= 'delayed' then
     return false
   end
   row.due = 0
   if row.gate then
     cleared[#cleared + 1] = row.id
-    place(q, row, 'blocked')
+    place(q, row, state, 'blocked')
   else
-    release(q, row)
+    release(q, row, state)
   end
   return true
 end
 
-function changes.delete(q, row)
+function changes.delete(q, row, state)
   break_group(row)
-  remove(q, row)
+  remove(q, row, state)
   return true
 end
 
-function changes.move(q, row, target)
+function changes.move(q, row, state, target)
   target = queue_named(target)
   if target == q or is_unique(row) and holder_of(target, row.slot) then return false end
-  add(target, withdraw(q, row))
+  add(target, withdraw(q, row, state))
   return true
 end
 
@@ -66,7 +66,7 @@ for _, each in ipairs(scanned) do
   local q = queue_named(queue)
   seal(q)
   for _, row in ipairs(rows_within(q, state, band_of(priority), seq, seq + count)) do
-    if changes[change](q, row, target) then changed = changed + row.count end
+    if changes[change](q, row, state, target) then changed = changed + row.count end
   end
 end
 open_gates()

@@ -4,32 +4,39 @@
 
 local PROMOTE_STEP, LARGEST_PAGE = 2000, 128
 
+-- Cut a ready run, and return the name, seq and data of the `count` messages that come first.
+local function trim(q, name, peeked, data, count, lifo)
+  local row = get(q.stores.rows, name, peeked)
+  get(q.stores.data, name, data)
+  local rest = cut(q, row, 'ready', lifo and row.count - count or count)
+  if lifo then row = rest end
+  return row.name, row.seq, get(q.stores.data, row.name)
+end
+
 -- Claim ready rows until they hold `room` messages or `size` bytes.
 local function take(q, room, size, lifo)
-  local own, names, taken, bytes = q.stores, {}, 0, 0
+  local own, names, pieces, taken, bytes = q.stores, {}, {}, 0, 0
   local page, after = min(room, 2), ''
   while q.ready > 0 do
     local found = walk(q, 'ready', after, page, lifo)
     if not found[1] then break end
-    prefetch(own.rows, found)
-    prefetch(own.data, found)
+    local rows, contents = peek(own.rows, found), peek(own.data, found)
     for i = 1, #found do
-      local row = own.rows.values[found[i]]
-      if lifo and row.count > room - taken then
-        row = cut(q, row, row.count - (room - taken))
-      else
-        cut(q, row, room - taken)
+      local name, data, seq, count, history = found[i], contents[i], head_of(rows[i])
+      if count > room - taken then
+        count = room - taken
+        name, seq, data = trim(q, name, rows[i], data, count, lifo)
       end
-      place(q, row, 'claimed')
-      names[#names + 1] = row.name
-      taken, bytes = taken + row.count, bytes + #own.data.values[row.name]
-      if taken == room or bytes >= size then return names, taken end
+      shift(q, name, count, 'ready', 'claimed')
+      add_piece(pieces, seq, count, data, history)
+      names[#names + 1], taken, bytes = name, taken + count, bytes + #data
+      if taken == room or bytes >= size then return names, pieces, taken end
     end
     -- Guess from the rows so far how many more it takes, so as not to read data in vain.
     local share = min((room - taken) / taken, (size - bytes) / bytes)
     page, after = min(math.ceil(share * #names), LARGEST_PAGE), found[#found]
   end
-  return names, taken
+  return names, pieces, taken
 end
 
 -- While the claim can't reach the open run, it stays open, and so a backlog is made of long runs.
@@ -45,10 +52,11 @@ local function new_claim(q, token, room, lease, size, slack)
   if may_reach_open_run(q, room, lifo) then seal(q) end
   if room <= 0 or q.paused_until > NOW then return false end
   promote(q, max(room, PROMOTE_STEP))
-  local names, taken = take(q, room, size, lifo)
+  local names, pieces, taken = take(q, room, size, lifo)
   if taken == 0 then return false end
   local claim = {
-    token = token, queue = q.name, names = names, lifo = lifo, logged = 0, logged_until = 0,
+    token = token, queue = q.name, names = names, pieces = pieces, lifo = lifo, logged = 0,
+    logged_until = 0,
   }
   if rate > 0 then
     claim.logged_until = NOW + period + slack

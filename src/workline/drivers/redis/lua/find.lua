@@ -3,4 +3,4 @@
 --#include index
 
 local q, row = locate(request())
-return row and describe(q, row)
+return row and describe(q, row, state_of(q, row))

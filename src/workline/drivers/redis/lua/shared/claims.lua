@@ -16,18 +16,29 @@ end
 
 local claims, leases = hash('claims', decode_claim, encode_claim), sorted_set('leases')
 
--- A claim as `wire.claim` reads it.
-local function describe_claim(claim)
-  local own, names, pieces = queue_named(claim.queue).stores, claim.names, {}
-  prefetch(own.rows, names)
-  prefetch(own.data, names)
-  local rows, data = own.rows.values, own.data.values
-  for i = 1, #names do
-    local row = rows[names[i]]
-    pieces[4 * i - 3] = row.seq
-    pieces[4 * i - 2] = row.count
-    pieces[4 * i - 1] = data[row.name]
-    pieces[4 * i] = row.history
+local function add_piece(pieces, seq, count, data, history)
+  local at = #pieces
+  pieces[at + 1] = seq
+  pieces[at + 2] = count
+  pieces[at + 3] = data
+  pieces[at + 4] = history
+end
+
+local function read_pieces(claim)
+  local own, pieces = queue_named(claim.queue).stores, {}
+  local data = peek(own.data, claim.names)
+  for i, row in ipairs(peek(own.rows, claim.names)) do
+    local seq, count, history = head_of(row)
+    add_piece(pieces, seq, count, data[i], history)
   end
-  return {claim.token, claim.queue, claim.lifo and 1 or 0, claim.logged_until > 0 and 1 or 0, pieces}
+  return pieces
+end
+
+-- A claim as `wire.claim` reads it. One that has just been made has its `pieces` at hand.
+local function describe_claim(claim)
+  local limited = claim.logged_until > 0
+  return {
+    claim.token, claim.queue, claim.lifo and 1 or 0, limited and 1 or 0,
+    claim.pieces or read_pieces(claim),
+  }
 end

@@ -21,15 +21,16 @@ local function members(gate_id)
   return get(groups, gate_id) or 0
 end
 
-local function delay_left(row)
-  return (row.state == 'delayed' or row.state == 'blocked') and max(row.due - NOW, 0) or 0
+local function delay_left(row, state)
+  return (state == 'delayed' or state == 'blocked') and max(row.due - NOW, 0) or 0
 end
 
 -- A row as `wire.row` reads it.
-local function describe(q, row)
+local function describe(q, row, state)
   return {
     q.name, get(q.stores.data, row.name), row.count, priority_of(row), row.id,
-    decimal(delay_left(row)), row.key, row.slot, decimal(row.hold), row.group, row.gate and 1 or 0,
-    row.history, row.seq, row.state, decimal(row.since), row.gate and members(row.id) or 0,
+    decimal(delay_left(row, state)), row.key, row.slot, decimal(row.hold), row.group,
+    row.gate and 1 or 0, row.history, row.seq, state, decimal(row.since),
+    row.gate and members(row.id) or 0,
   }
 end

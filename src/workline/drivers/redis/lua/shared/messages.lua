@@ -28,14 +28,12 @@ local function holder_of(q, slot)
 end
 
 local function leave_slot(q, row)
-  if row.slot ~= '' and get(q.stores.slots, row.slot) == row.name then
-    set(q.stores.slots, row.slot, false)
-  end
+  if get(q.stores.slots, row.slot) == row.name then set(q.stores.slots, row.slot, false) end
 end
 
 -- Put a row that nothing blocks in the state that its failure or its due time calls for.
-local function release(q, row)
-  place(q, row, row.failed and 'failed' or row.due > NOW and 'delayed' or 'ready')
+local function release(q, row, from)
+  place(q, row, from, row.failed and 'failed' or row.due > NOW and 'delayed' or 'ready')
 end
 
 local function join_key(q, row)
@@ -61,8 +59,8 @@ local function leave_key(q, row)
   else
     local behind = get(own.rows, row.behind)
     behind.ahead = row.ahead
+    if row.ahead == '' then return release(q, behind, 'blocked') end
     set(own.rows, behind.name, behind)
-    if row.ahead == '' then release(q, behind) end
   end
 end
 
@@ -75,14 +73,15 @@ local function count_member(group, step)
   if count == 0 then cleared[#cleared + 1] = group end
 end
 
-local function remove(q, row)
-  place(q, row, false)
+local function remove(q, row, state)
+  shift(q, row.name, row.count, state, false)
+  set(q.stores.rows, row.name, false)
   set(q.stores.data, row.name, false)
   if row.id == '' then return end
   set(ids, row.id, false)
   if takes_turns(row) then leave_key(q, row) end
   if row.group ~= '' then count_member(row.group, -1) end
-  leave_slot(q, row)
+  if row.slot ~= '' then leave_slot(q, row) end
 end
 
 -- Store a new row, unless its slot turns it away: then return the holder's id.
@@ -96,25 +95,26 @@ local function add(q, row, band, data)
   if row.group ~= '' then count_member(row.group, 1) end
   local older = supersedes(row) and get(q.stores.slots, row.slot)
   older = older and get(q.stores.rows, older)
-  if older and older.state ~= 'claimed' then remove(q, older) end
+  local state = older and state_of(q, older)
+  if older and state ~= 'claimed' then remove(q, older, state) end
   if holds or supersedes(row) then set(q.stores.slots, row.slot, row.name) end
   if takes_turns(row) then join_key(q, row) end
   if row.gate then cleared[#cleared + 1] = row.id end
   if row.ahead ~= '' or row.gate and not row.failed then
     row.failed = false
-    place(q, row, 'blocked')
+    place(q, row, false, 'blocked')
   else
-    release(q, row)
+    release(q, row, false)
   end
 end
 
 -- Take a row out, and return what `add` needs to store it as if it were sent now.
-local function withdraw(q, row)
+local function withdraw(q, row, state)
   local data, copy = get(q.stores.data, row.name), {}
   for field, value in pairs(row) do copy[field] = value end
-  copy.due = NOW + delay_left(row)
-  copy.state, copy.since, copy.ahead, copy.behind = false, copy.due, '', ''
-  remove(q, row)
+  copy.due = NOW + delay_left(row, state)
+  copy.since, copy.ahead, copy.behind = copy.due, '', ''
+  remove(q, row, state)
   return copy, row.name, data
 end
 
@@ -128,7 +128,7 @@ local function open_gates()
   for _, group in ipairs(cleared) do
     local q, gate = waiting_gate(group)
     if gate and members(group) == 0 then
-      local row, band, data = withdraw(q, gate)
+      local row, band, data = withdraw(q, gate, 'blocked')
       row.gate, row.due, row.since = false, NOW, NOW
       if not add(q, row, band, data) then q.sent = q.sent - 1 end
     end
@@ -141,7 +141,7 @@ local function break_group(row)
   local q, gate = waiting_gate(row.group)
   if gate then
     gate.failed, gate.history = true, GROUP_BROKEN
-    release(q, gate)
+    release(q, gate, 'blocked')
   end
 end
 
@@ -150,7 +150,7 @@ end
 local function put(entries)
   local entry_ids, turned_away = {}, {}
   for i = 1, #entries do entry_ids[#entry_ids + 1] = entries[i][5] end
-  prefetch(ids, entry_ids)
+  get_many(ids, entry_ids)
   for i = 1, #entries do
     local queue, data, count, priority, id, delay, key, slot, hold, group, gate, history, failed =
       unpack(entries[i])

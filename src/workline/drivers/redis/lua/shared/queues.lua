@@ -13,7 +13,8 @@ local BLANK = cmsgpack.pack({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', '', '',
 local records, queues, queue_list = hash('queues'), {}, {}
 
 -- Most scripts use few of a queue's stores, so each is made on first use. These are the hashes;
--- the sorted sets are one for each state, `due` (delayed rows by time) and `starts` (the rate log).
+-- the sorted sets are `due` (delayed rows by time), `starts` (the rate log), and one for each
+-- state but claimed.
 local HASHES = {rows = true, data = true, slots = true, last_of_key = true}
 local LAZY_STORES = {
   __index = function(own, part)
@@ -47,25 +48,37 @@ local function limits_of(q)
     declared.lifo or false
 end
 
--- Change a row's state and save it. False takes it out of every state, and out of `rows`.
-local function place(q, row, state)
-  local own, old, name = q.stores, row.state, row.name
-  if old then
-    q[old] = q[old] - row.count
-    set(own[old], name, false)
-    if old == 'delayed' then set(own.due, name, false) end
+-- Move a row of `count` messages between states, where false is none. `due` goes with "delayed".
+local function shift(q, name, count, from, to, due)
+  local own = q.stores
+  if from then
+    q[from] = q[from] - count
+    if from ~= 'claimed' then own[from].changes[name] = false end
+    if from == 'delayed' then own.due.changes[name] = false end
   end
-  if state then
-    q[state] = q[state] + row.count
-    set(own[state], name, '0')
-    if state == 'delayed' then
-      q.first_due = q.first_due or q.delayed == row.count and INF or lowest_score(own.due)
-      q.wake = q.wake or row.due < q.first_due
-      set(own.due, name, row.due)
+  if to then
+    q[to] = q[to] + count
+    if to ~= 'claimed' then own[to].changes[name] = '0' end
+    if to == 'delayed' then
+      q.first_due = q.first_due or lowest_score(own.due)
+      q.wake = q.wake or due < q.first_due
+      own.due.changes[name] = due
     end
   end
-  row.state = state
-  set(own.rows, name, state and row)
+end
+
+-- Save a row, and change its state.
+local function place(q, row, from, to)
+  shift(q, row.name, row.count, from, to, row.due)
+  set(q.stores.rows, row.name, row)
+end
+
+local function state_of(q, row)
+  return row.failed and 'failed'
+    or (row.gate or row.ahead ~= '') and 'blocked'
+    or score(q.stores.ready, row.name) and 'ready'
+    or score(q.stores.delayed, row.name) and 'delayed'
+    or 'claimed'
 end
 
 -- Give a new row its seqs and its data.
@@ -89,11 +102,11 @@ local function seal(q)
   end
   local row = new_row(count, q.open_since)
   number(q, row, q.open_band, data:sub(2))
-  place(q, row, 'ready')
+  place(q, row, false, 'ready')
 end
 
 -- Keep the first `count` messages in a row, and return a new row with the rest, if there is any.
-local function cut(q, row, count)
+local function cut(q, row, state, count)
   if count >= row.count then return nil end
   local own = q.stores
   local data, at = get(own.data, row.name), 0
@@ -103,20 +116,19 @@ local function cut(q, row, count)
   local rest = new_row(row.count - count, row.since)
   rest.seq = row.seq + count
   rest.name = name_in(row.name, rest.seq)
-  row.count, q[row.state] = count, q[row.state] - rest.count
+  row.count, q[state] = count, q[state] - rest.count
   set(own.rows, row.name, row)
   set(own.data, row.name, data:sub(1, at - 1))
   set(own.data, rest.name, data:sub(at + 1))
-  place(q, rest, row.state)
+  place(q, rest, false, state)
   return rest
 end
 
 -- Make ready up to `limit` delayed rows that are due. Returns whether there may be more.
 local function promote(q, limit)
   if q.delayed == 0 then return false end
-  local rows, names = q.stores.rows, overdue(q.stores.due, limit)
-  prefetch(rows, names)
-  for i = 1, #names do place(q, rows.values[names[i]], 'ready') end
+  local names = overdue(q.stores.due, limit)
+  for i = 1, #names do shift(q, names[i], 1, 'delayed', 'ready') end
   return #names == limit
 end
 

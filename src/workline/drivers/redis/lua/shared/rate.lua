@@ -21,8 +21,7 @@ end
 
 local function refund(q, claim, count)
   local starts, member = q.stores.starts, log_member(claim)
-  flush(starts)
-  if call('ZSCORE', starts.key, member) then
+  if score(starts, member) then
     set(starts, member, false)
     q.logged = q.logged - claim.logged
     log_starts(q, claim, claim.logged - count)

@@ -1,9 +1,9 @@
 -- A row is stored under a name whose lexical order is the order of claiming: its priority,
--- inverted, and its seq. The first eight digits are its *band*.
+-- inverted, and its seq. The first eight digits are its *band*. It doesn't hold its own state, so
+-- that claiming it or making it ready needn't rewrite it.
 
-local STATES = {'ready', 'delayed', 'blocked', 'claimed', 'failed'}
-local STATE_CODES = {ready = 1, delayed = 2, blocked = 3, claimed = 4, failed = 5}
-local ROW_FORMAT = '<BBBI4dddd I4c0 I4c0 I4c0 I4c0 I4c0 Bc0 Bc0'
+local ROW_HEAD = '<dI4I4c0'
+local ROW_FORMAT = ROW_HEAD .. 'BBddd I4c0 I4c0 I4c0 I4c0 Bc0 Bc0'
 
 local function band_of(priority)
   return string.format('%08x', 0x7fffffff - priority)
@@ -20,10 +20,10 @@ end
 
 -- `ahead` and `behind` name its neighbours among the rows with its key.
 local function decode_row(packed, name)
-  local state, gate, failed, count, seq, since, due, hold, id, key, slot, group, history, ahead,
-    behind = struct.unpack(ROW_FORMAT, packed)
+  local seq, count, history, gate, failed, since, due, hold, id, key, slot, group, ahead, behind =
+    struct.unpack(ROW_FORMAT, packed)
   return {
-    name = name, state = STATES[state], gate = gate == 1, failed = failed == 1, count = count,
+    name = name, gate = gate == 1, failed = failed == 1, count = count,
     seq = seq, since = since, due = due, hold = hold, id = id, key = key, slot = slot,
     group = group, history = history, ahead = ahead, behind = behind,
   }
@@ -32,15 +32,21 @@ end
 local function encode_row(row)
   local id, key, slot, group, history = row.id, row.key, row.slot, row.group, row.history
   return struct.pack(
-    ROW_FORMAT, STATE_CODES[row.state], row.gate and 1 or 0, row.failed and 1 or 0, row.count,
-    row.seq, row.since, row.due, row.hold, #id, id, #key, key, #slot, slot, #group, group,
-    #history, history, #row.ahead, row.ahead, #row.behind, row.behind)
+    ROW_FORMAT, row.seq, row.count, #history, history, row.gate and 1 or 0, row.failed and 1 or 0,
+    row.since, row.due, row.hold, #id, id, #key, key, #slot, slot, #group, group,
+    #row.ahead, row.ahead, #row.behind, row.behind)
+end
+
+-- The seq, count and history of a row that `peek` gave, which is all that a claim needs.
+local function head_of(peeked)
+  if type(peeked) == 'string' then return struct.unpack(ROW_HEAD, peeked) end
+  return peeked.seq, peeked.count, peeked.history
 end
 
 -- A run that is not stored yet.
 local function new_row(count, since)
   return {
-    name = '', state = false, gate = false, failed = false, count = count, seq = 0, since = since,
+    name = '', gate = false, failed = false, count = count, seq = 0, since = since,
     due = 0, hold = 0, id = '', key = '', slot = '', group = '', history = '', ahead = '',
     behind = '',
   }

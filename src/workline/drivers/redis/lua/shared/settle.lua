@@ -11,15 +11,16 @@ local function ack(q, row, id, result, keep)
     write_note('hold', hold_name(q, row.slot), row.id, row.hold)
   end
   if keep and keep > 0 then write_note('result', id ~= '' and id or row.id, blob(result), keep) end
-  remove(q, row)
+  remove(q, row, 'claimed')
 end
 
 local function come_back(q, row)
   if supersedes(row) then
-    if (get(q.stores.slots, row.slot) or row.name) ~= row.name then return remove(q, row) end
+    local newest = get(q.stores.slots, row.slot)
+    if newest and newest ~= row.name then return remove(q, row, 'claimed') end
     set(q.stores.slots, row.slot, row.name)
   end
-  release(q, row)
+  release(q, row, 'claimed')
 end
 
 local function apply(q, row, verdict, follow_ups)
@@ -64,13 +65,11 @@ end
 
 -- A claim's rows, read together with those that wait behind them for a key.
 local function rows_of(q, claim)
-  local store, rows, behind = q.stores.rows, {}, {}
-  prefetch(store, claim.names)
-  for i, name in ipairs(claim.names) do
-    rows[i] = store.values[name]
+  local rows, behind = get_many(q.stores.rows, claim.names), {}
+  for i = 1, #rows do
     if rows[i].behind ~= '' then behind[#behind + 1] = rows[i].behind end
   end
-  prefetch(store, behind)
+  get_many(q.stores.rows, behind)
   return rows
 end
 
@@ -87,9 +86,9 @@ local function judge(q, rows, verdicts)
       elseif verdict[2] + verdict[3] <= row.seq then
         at = at + 1
       elseif verdict[2] > row.seq then
-        left[#left + 1], row = row, cut(q, row, verdict[2] - row.seq)
+        left[#left + 1], row = row, cut(q, row, 'claimed', verdict[2] - row.seq)
       else
-        local rest = cut(q, row, verdict[2] + verdict[3] - row.seq)
+        local rest = cut(q, row, 'claimed', verdict[2] + verdict[3] - row.seq)
         if verdict[4] then started = started + row.count else unstarted = unstarted + row.count end
         apply(q, row, verdict, follow_ups)
         row = rest
@@ -104,7 +103,7 @@ end
 local function settle(q, token, verdicts, busy, if_expired)
   local claim = get(claims, token)
   if not claim or claim.queue ~= q.name then return false end
-  if if_expired and tonumber(call('ZSCORE', leases.key, token)) > NOW then return false end
+  if if_expired and score(leases, token) > NOW then return false end
   local rows = rows_of(q, claim)
   local shuffled = claim.lifo or priority_of(rows[1]) ~= priority_of(rows[#rows])
   if shuffled then table.sort(rows, by_seq) end

@@ -19,14 +19,14 @@ local STEP = 4000
 local stores = {}
 
 local function new_store(name, add, remove)
-  local store = {key = ROOT .. name, add = add, remove = remove, values = {}, dirty = {}, order = {}}
+  local store = {key = ROOT .. name, add = add, remove = remove, changes = {}}
   stores[#stores + 1] = store
   return store
 end
 
 local function hash(name, decode, encode)
   local store = new_store(name, 'HSET', 'HDEL')
-  store.decode, store.encode = decode, encode
+  store.cache, store.decode, store.encode = {}, decode, encode
   return store
 end
 
@@ -34,42 +34,49 @@ local function sorted_set(name)
   return new_store(name, 'ZADD', 'ZREM')
 end
 
--- Read those of a hash's fields that are not in memory yet.
-local function prefetch(store, fields)
-  local values, decode, missing, count = store.values, store.decode, {}, 0
-  for i = 1, #fields do
-    if values[fields[i]] == nil then
-      count = count + 1
-      missing[count] = fields[i]
+-- Many of a hash's values. Each is as stored, not decoded, unless this script has set it.
+local function peek(store, fields)
+  local changes, values = store.changes, nil
+  for first = 1, #fields, STEP do
+    local found = call('HMGET', store.key, unpack(fields, first, min(first + STEP - 1, #fields)))
+    values = values or found
+    for i = first, first + #found - 1 do
+      local changed = changes[fields[i]]
+      if changed == nil then values[i] = found[i - first + 1] else values[i] = changed end
     end
   end
-  for first = 1, count, STEP do
-    local found = call('HMGET', store.key, unpack(missing, first, min(first + STEP - 1, count)))
-    for i = 1, #found do
-      local field, value = missing[first + i - 1], found[i]
-      values[field] = value and decode and decode(value, field) or value
-    end
-  end
+  return values or {}
 end
 
--- A hash's value, or false.
-local function get(store, field)
-  local value = store.values[field]
+-- A hash's value, or false. If the caller has peeked at it, that saves a command.
+local function get(store, field, peeked)
+  local value = store.changes[field]
+  if value == nil then value = store.cache[field] end
   if value == nil then
-    value = call('HGET', store.key, field)
+    if peeked == nil then value = call('HGET', store.key, field) else value = peeked end
     value = value and store.decode and store.decode(value, field) or value
-    store.values[field] = value
+    store.cache[field] = value
   end
   return value
 end
 
+local function get_many(store, fields)
+  local values = peek(store, fields)
+  for i = 1, #fields do values[i] = get(store, fields[i], values[i]) end
+  return values
+end
+
 -- Set a hash's value or a member's score. False removes it.
 local function set(store, field, value)
-  store.values[field] = value
-  if not store.dirty[field] then
-    store.dirty[field] = true
-    store.order[#store.order + 1] = field
-  end
+  store.changes[field] = value
+end
+
+-- A member's score, or false.
+local function score(store, member)
+  local changed = store.changes[member]
+  if changed ~= nil then return changed end
+  local stored = call('ZSCORE', store.key, member)
+  return stored and tonumber(stored)
 end
 
 local function write(command, key, arguments, count)
@@ -79,13 +86,11 @@ local function write(command, key, arguments, count)
 end
 
 local function flush(store)
-  local order, values, encode = store.order, store.values, store.encode
-  if not order[1] then return end
+  local changes, encode = store.changes, store.encode
+  if not next(changes) then return end
   local added, adds, removed, removals = {}, 0, {}, 0
   local score_first = store.add == 'ZADD'
-  for i = 1, #order do
-    local field = order[i]
-    local value = values[field]
+  for field, value in next, changes do
     if not value then
       removals = removals + 1
       removed[removals] = field
@@ -104,9 +109,10 @@ local function flush(store)
   end
   write(store.remove, store.key, removed, removals)
   write(store.add, store.key, added, adds)
-  store.dirty, store.order = {}, {}
+  store.changes = {}
 end
 
+-- This is a script's last step, since it leaves the hashes' caches out of date.
 local function flush_all()
   for i = 1, #stores do flush(stores[i]) end
 end
