@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     rule,
     run_state_machine_as_test,
@@ -22,14 +23,14 @@ from workline.drivers.records import STATES, Action, Limits, Mark, Settlement, V
 
 QUEUES = ("q", "other")
 SETTINGS = settings(
-    max_examples=100,
+    max_examples=150,
     stateful_step_count=50,
     derandomize=True,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-KINDS = ("run", "run", "single", "ordered", "latest", "unique", "group", "again")
+KINDS = ("run", "run", "single", "ordered", "latest", "unique", "unique", "group", "again")
 
 
 def one_of(*values):
@@ -151,6 +152,11 @@ class Comparison(RuleBasedStateMachine):
         if_expired = draw(one_of(False, False, False, True))
         return Settlement(claim.token, joined(verdicts.values()), 0.5, if_expired), verdicts
 
+    @initialize(lifo=one_of(False, False, True))
+    def choose_order(self, lifo):
+        if lifo:
+            self.configure("q", "declared", Limits(lifo=True))
+
     @rule(data=st.data(), number=one_of(None, None, None, 1, 2, 3))
     def put(self, data, number):
         entries = self.draw_entries(data.draw)
@@ -189,6 +195,16 @@ class Comparison(RuleBasedStateMachine):
         """Most of a queue's life is sends and claims, so they are drawn more often."""
         self.put(data, None)
         self.exchange(data, queue, 3, resend=False)
+
+    @rule(queue=queues)
+    def drain(self, queue):
+        """Ack all that can be claimed, to reach what lies behind keys, gates and slots."""
+        expected = []
+        while taken := self.model.claim(queue, request := want(4)):
+            acks = {message.name: Verdict(Action.ACK, 0) for message in taken}
+            self.model.settle(queue, Settlement(request.token, []), acks)
+            expected += acks
+        assert DriverQueue(self.driver, queue).drain(4) == expected
 
     def check_retry_in(self, name, seconds):
         """It may be early, but neither late nor so early that a consumer spins."""

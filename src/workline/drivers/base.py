@@ -141,7 +141,8 @@ class Driver(ABC):
           one stays failed if its slot has another holder; a failed gate waits for its members.
         - "delete" removes it, releases its key and fails its group's gate.
         - "move" puts it afresh in the queue `target`, with its history, delay, failure and
-          group, unless its slot there has a holder.
+          group, unless it is there already or its slot there turns it away. With a key and a
+          slot it is the newest there, so it supersedes the others.
         """
 
     @abstractmethod
