@@ -1,8 +1,13 @@
 """Every exception that workline raises. Each says what happened, to what, and what to do."""
 
+from collections.abc import Sequence
+
 
 class WorklineError(Exception):
     """The base of every error that workline raises."""
+
+    #: When `send_many` or `put_many` fails part-way, the ids of what it had already stored.
+    sent: Sequence[str] = ()
 
 
 class UsageError(WorklineError, ValueError):
@@ -31,6 +36,10 @@ class NotConfirmed(Unavailable):
 
 class NoResult(WorklineError):
     """A message has no return value to give: it is unfinished, failed, unknown or not kept."""
+
+
+class MessageFailed(NoResult):
+    """The message has failed, so it has no return value unless someone retries it."""
 
 
 class NotFinished(NoResult, TimeoutError):

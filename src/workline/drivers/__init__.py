@@ -1,5 +1,6 @@
 """Storage backends, all behind one interface: `workline.drivers.base.Driver`."""
 
+from collections.abc import Sequence
 from importlib import import_module
 
 from workline.drivers.base import Driver
@@ -13,6 +14,11 @@ _BACKENDS = {
     "redis": ("redis", "redis"),
     "rediss": ("redis", "redis"),
     "unix": ("redis", "redis"),
+    "redis+sentinel": ("redis", "redis"),
+    "redis+cluster": ("redis", "redis"),
+    "postgresql": ("postgres", "postgres"),
+    "postgres": ("postgres", "postgres"),
+    "beanstalkd": ("beanstalkd", ""),
 }
 
 
@@ -33,3 +39,10 @@ def open_driver(url: str, namespace: str) -> Driver:
         ) from error
     driver: Driver = module.open_driver(f"{scheme}://{rest}", namespace)
     return driver
+
+
+def open_shards(urls: Sequence[str], namespace: str) -> Driver:
+    """Build one driver over independent servers of one kind."""
+    from workline.drivers.shards import shard
+
+    return shard([open_driver(url, namespace) for url in urls])

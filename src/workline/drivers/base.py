@@ -19,12 +19,20 @@ from workline.drivers.records import (
     Stats,
     Want,
 )
-from workline.errors import Unsupported
+from workline.errors import Unavailable, Unsupported
 
 #: A driver call that the backend hasn't answered after this many seconds raises `Unavailable`.
 PATIENCE: Final = 8.0
 
 Change = Literal["retry", "delete", "move"]
+
+
+class PartlyExchanged(Unavailable):
+    """An exchange reached some shards and not others. A caller may go on with what it did."""
+
+    reply: Reply
+    #: The tokens of the settlements that must be sent again.
+    unreached: Sequence[str] = ()
 
 
 class Watch(ABC):
@@ -166,6 +174,13 @@ class Driver(ABC):
 
         It needs no connection.
         """
+
+    def use_bare_bodies(self, queue: str, name: str) -> None:
+        """Share a queue with clients that know no envelope: their bodies are messages of this name.
+
+        It needs no connection.
+        """
+        raise Unsupported(f"bare= can't be used on {self.name}. It is for beanstalkd's tubes.")
 
     def now(self) -> float:
         """The time for expiry and schedules, which only the memory backend lets tests move."""

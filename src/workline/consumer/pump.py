@@ -1,0 +1,309 @@
+"""The pump: the one thread of a shift that talks to the backend.
+
+Each step settles what the lanes have finished and, if a lane is idle, claims more in the same
+exchange. A step that fails changes nothing here, so the next one simply says it all again.
+"""
+
+import logging
+import time
+from itertools import count
+from math import inf
+
+from msgspec import Struct
+
+from workline.backend import Backend
+from workline.consumer.board import Board, Phase
+from workline.consumer.dispatch import Dispatcher
+from workline.consumer.held import Held, Report
+from workline.consumer.sources import Rota, Source
+from workline.consumer.until import Until, is_empty
+from workline.consumer.upkeep import Upkeep
+from workline.drivers.base import Driver, PartlyExchanged
+from workline.drivers.records import Reply, Want
+from workline.errors import BackendError
+from workline.waiting import Alarm
+
+log = logging.getLogger("workline")
+
+#: While jobs are in line, finished ones are settled this often...
+_TICK = 0.02
+#: ...and those that have waited this long are given back, for other workers.
+_HOARDING = 0.035
+#: Under a rate limit, messages start within this long of the request, plus a round trip or two.
+_START_WITHIN = 0.03
+#: What the limit allows on top of that, for getting from the check into the handler.
+_START_MARGIN = 0.015
+#: How long a shift that is ending waits for the backend to take its last settlements.
+_LAST_WAIT = 10.0
+#: How often a worker that is clearing its lanes for a suspect checks that it is still there.
+_SUSPECT_POLL = 1.0
+
+
+class _Request(Struct):
+    """A claim that has been asked for. Until the backend answers, it is asked for again."""
+
+    source: Source
+    want: Want
+    slot: int
+    alone: bool
+    start_by: float
+
+
+class Pump:
+    """Claims for idle lanes, and settles for them."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        driver: Driver,
+        board: Board,
+        dispatcher: Dispatcher,
+        rota: Rota,
+        upkeep: Upkeep,
+        until: Until,
+        alarm: Alarm,
+    ) -> None:
+        self._backend = backend
+        self._driver = driver
+        self._board = board
+        self._dispatcher = dispatcher
+        self._rota = rota
+        self._upkeep = upkeep
+        self._until = until
+        self._alarm = alarm
+        self._began = time.monotonic()
+        self._numbers = count(1)
+        self._free_slots = list(range(board.slots))[::-1]
+        self._held: dict[str, Held] = {}
+        self._request: _Request | None = None
+        self._round_trip = 0.0
+        self._allowance = until.messages
+        #: The queue that has a suspect at its head, and when to check on that.
+        self._suspects: Source | None = None
+        self._suspects_at = 0.0
+        #: Since when it has claimed no more.
+        self._closing: float | None = None
+        self._deserted = False
+        #: Whether any message has come its way, and whether it ended for want of more.
+        self.found = False
+        self.emptied = False
+
+    def run(self, patient: bool) -> None:
+        """Pump until the shift is over. Unless `patient`, a backend that never answers raises."""
+        upkeep = self._upkeep
+        while not self._is_over():
+            began = time.monotonic()
+            try:
+                ticking = self._step(began)
+            except BackendError as error:
+                if not (patient or upkeep.connected):
+                    raise
+                self._alarm.sleep(upkeep.failed(error))
+            else:
+                upkeep.succeeded(began)
+                if not self._is_over():
+                    self._sleep(ticking)
+        upkeep.leave()
+
+    def desert(self) -> None:
+        """Say that the lanes have ended, so that whatever they left is given back."""
+        self._deserted = True
+        self._alarm.ring()
+
+    def _step(self, now: float) -> bool:
+        """Settle and claim. Returns whether there were jobs in line, which may finish unseen."""
+        self._check_limits(now)
+        self._give_back(now)
+        if not self._upkeep.connected or self._upkeep.outage_since is not None:
+            self._upkeep.connect()
+            self._rota.wake(self._rota.sources)
+        for token in self._upkeep.renew(list(self._held), now):
+            self._lose(self._held[token])
+        if self._closing is None:
+            self._rota.wake(self._upkeep.do_chores(now))
+
+        ticking = any(lanes.jobs for lanes in self._dispatcher.lanes)
+        reports = self._gather(now)
+        request = self._request = self._request or self._choose(now, reports)
+        with_request = reports.pop(request.source.name, []) if request else []
+        for queue, settling in reports.items():
+            self._exchange(queue, settling, None)
+        if request:
+            reply = self._exchange(request.source.name, with_request, request.want)
+            self._request = None
+            ticking |= self._receive(request, reply)
+        self._upkeep.show_presence(self._held.values(), now)
+        if not self._held:
+            self._check_drained()
+        return ticking
+
+    def _gather(self, now: float) -> dict[str, list[Report]]:
+        reports: dict[str, list[Report]] = {}
+        for held in self._held.values():
+            if report := held.report(now):
+                reports.setdefault(held.queue, []).append(report)
+                source = self._rota.sources[held.queue]
+                source.look_at = 0.0  # Settling may release a key, a group or a limit.
+                if report.last:
+                    source.measure(report.handled, now - held.began)
+        return reports
+
+    def _choose(self, now: float, reports: dict[str, list[Report]]) -> _Request | None:
+        """Decide on the next claim, if it is time for one."""
+        if not self._may_claim():
+            return None
+        alone = False
+        if source := self._suspects:
+            ending = sum(report.last for each in reports.values() for report in each)
+            alone = ending == len(self._held)
+            if not (source.room() and (alone or now >= self._suspects_at)):
+                return None
+            size = 1
+        elif source := self._rota.next(now):
+            size = source.count() if self._until.once is None else source.batch
+        else:
+            return None
+        if self.found and self._until.out_of_memory():
+            self._close(now)
+            return None
+        slot = self._free_slots.pop()
+        token = self._board.reserve(slot, next(self._numbers), alone)
+        within = _START_WITHIN + 2 * self._round_trip
+        want = Want(token, int(min(size, self._allowance)), self._backend.lease)
+        want.slack, want.declared = within + _START_MARGIN, source.declared
+        return _Request(source, want, slot, alone, time.monotonic() + within)
+
+    def _may_claim(self) -> bool:
+        return self._closing is None and self._allowance > 0 and bool(self._free_slots)
+
+    def _exchange(self, queue: str, reports: list[Report], want: Want | None) -> Reply:
+        began = time.monotonic()
+        try:
+            reply = self._driver.exchange(queue, [report.settlement for report in reports], want)
+        except PartlyExchanged as partly:
+            if self._closing is not None and not want:
+                raise
+            reply = partly.reply
+            reports = [report for report in reports if report.held.token not in partly.unreached]
+        self._round_trip = min(time.monotonic() - began, 1.0)
+        for report in reports:
+            held = report.held
+            self._allowance += report.unstarted
+            if held.token in reply.lost:
+                self._lose(held)
+            if report.last:
+                del self._held[held.token]
+                self._release(held.slot)
+            else:
+                held.confirm(report)
+        return reply
+
+    def _receive(self, request: _Request, reply: Reply) -> bool:
+        """Hand a new claim to the lanes. Returns whether there was one."""
+        source, now = request.source, time.monotonic()
+        self._rota.looked(source, now, reply.retry_in)
+        self._suspects = None
+        if reply.claim is None:
+            self._release(request.slot)
+            source.size = 1  # What comes after a lull may be slow, however fast the rush was.
+            return False
+        held = Held(reply.claim, self._backend.signer, self._board, request.slot, request.start_by)
+        self._held[held.token] = held
+        self._allowance -= (runnable := len(held.seqs))
+        if suspects := [index for index, history in held.histories.items() if history.suspect]:
+            # Nothing more is claimed until the lanes are clear, or while a suspect runs.
+            self._suspects, self._suspects_at = (
+                source,
+                inf if request.alone else now + _SUSPECT_POLL,
+            )
+            runnable = 1 if request.alone else min(suspects)
+        if self._closing is not None:
+            runnable = 0
+        if runnable:
+            self.found = True
+            self._board.phase = Phase.PROVEN
+        once = self._until.once is not None
+        self._dispatcher.dispatch(held, runnable, 1 if once else None)
+        if once and runnable:
+            self._closing = now
+        if self._board.stopping():
+            self._dispatcher.recall()
+        if not held.width or runnable < len(held.seqs):
+            self._alarm.ring()  # No lane will, for what has its verdict already.
+        return True
+
+    def _release(self, slot: int) -> None:
+        self._board.free(slot)
+        self._free_slots.append(slot)
+
+    def _lose(self, held: Held) -> None:
+        self._dispatcher.recall()
+        if not held.lost:
+            held.lost = True
+            log.warning("A claim on %s was lost, so its messages may run again.", held.queue)
+
+    def _give_back(self, now: float) -> None:
+        for lanes in self._dispatcher.lanes:
+            if lanes.jobs and now - lanes.offered_at >= _HOARDING and self._until.once is None:
+                for queue in lanes.recall():
+                    source = self._rota.sources[queue]
+                    source.size, source.stuck_on = 1, lanes
+        if self._deserted:
+            for held in self._held.values():
+                held.give_back_the_rest()
+
+    def _check_limits(self, now: float) -> None:
+        if self._board.stopping() or now - self._began >= self._until.seconds:
+            self._close(now)
+
+    def _check_drained(self) -> None:
+        """With no claim in hand, see whether the shift has done what it was for."""
+        now, until, rota = time.monotonic(), self._until, self._rota
+        if self._allowance <= 0:
+            self._close(now)
+        elif until.once is not None:
+            if rota.all_seen() and now - self._began >= until.once:
+                self._close(now)
+        elif until.empty and self._closing is None and rota.dormant(now) == len(rota.sources):
+            self.emptied = is_empty(self._driver.stats(list(rota.sources)))
+            if self.emptied:
+                self._close(now)
+
+    def _close(self, now: float) -> None:
+        self._dispatcher.recall()
+        if self._closing is None:
+            self._closing = now
+
+    def _is_over(self) -> bool:
+        if self._closing is None:
+            return False
+        outage = self._upkeep.outage_since
+        if not self._held and (outage is not None or not self._request):
+            return True
+        now = time.monotonic()
+        if outage is None or now - max(outage, self._closing) < _LAST_WAIT:
+            return False
+        if not all((report := held.report(now)) and report.last for held in self._held.values()):
+            return False
+        log.warning("Stopping before the backend has the last acks. Those messages may run again.")
+        return True
+
+    def _sleep(self, ticking: bool) -> None:
+        now, until = time.monotonic(), self._until
+        wake = now + (_TICK if ticking else 1.0)
+        descriptors = self._rota.listen(now) if self._may_claim() and not self._suspects else ()
+        if self._may_claim():
+            if not self._suspects:
+                wake = min(wake, self._rota.due())
+            elif self._suspects.room():
+                wake = min(wake, self._suspects_at if self._held else now)
+        if self._closing is None:
+            wake = min(wake, self._upkeep.due, self._began + until.seconds)
+            if until.empty and not self._held:
+                wake = min(wake, now + 0.1)  # No hint comes when another worker acks.
+            if until.once is not None and self._began + until.once > now:
+                wake = min(wake, self._began + until.once)
+        else:
+            wake = min(wake, now + self._backend.lease / 6)
+        if wake > now:
+            self._alarm.sleep(wake - now, descriptors)

@@ -1,0 +1,167 @@
+"""One run of a consumer: starting its lanes and its pump, and ending them in good order."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from typing import Any
+
+from msgspec import Struct
+
+from workline.consumer.board import Board, Phase
+from workline.consumer.calls import Setting
+from workline.consumer.dispatch import Dispatcher
+from workline.consumer.lanes import Lanes, TaskLanes, ThreadLanes
+from workline.consumer.plan import Plan
+from workline.consumer.pump import Pump
+from workline.consumer.sources import Rota, Source
+from workline.consumer.until import Until
+from workline.consumer.upkeep import Upkeep
+from workline.drivers.base import Driver
+from workline.errors import UsageError
+from workline.presence import Presence
+from workline.recovery import new_owner
+from workline.waiting import Alarm
+
+
+class Supervision(Struct):
+    """What a supervisor gives its worker."""
+
+    board: Board
+    #: The driver for the pump's calls.
+    driver: Driver
+
+
+class Shift:
+    """Runs a plan until its limits are reached or it is stopped. It can be run once."""
+
+    def __init__(self, plan: Plan, until: Until, supervision: Supervision | None = None) -> None:
+        backend, lanes = plan.backend, plan.threads + plan.tasks
+        handlers = plan.handlers(supervised=supervision is not None)
+        for handler in handlers.values():
+            handler.decode  # noqa: B018 - a class that can't be read is refused now.
+        driver = supervision.driver if supervision else backend.driver
+        self._plan = plan
+        self._supervised = supervision is not None
+        # One that is to end by itself would hang on a backend that was never there.
+        self._patient = self._supervised or not (until.empty or until.once is not None)
+        self._board = supervision.board if supervision else Board(new_owner(), lanes)
+        self._alarm = Alarm()
+        self._setting = Setting(driver, backend.packer, self._board, plan.registry.middleware)
+        self._threads = ThreadLanes(self._setting, range(plan.threads), self._alarm.ring)
+        self._tasks = TaskLanes(self._setting, range(plan.threads, lanes), self._alarm.ring)
+        self._dispatcher = Dispatcher(self._setting, handlers, self._threads, self._tasks)
+        self._rota = Rota([self._source(queue) for queue in plan.queues], driver.watch)
+        presence = None
+        if until.once is None:
+            presence = Presence(driver, self._board.owner, plan.queues, lanes)
+        upkeep = Upkeep(backend, driver, plan.declared, plan.schedules, presence)
+        self.pump = Pump(
+            backend, driver, self._board, self._dispatcher, self._rota, upkeep, until, self._alarm
+        )
+        self._lane_threads: list[threading.Thread] = []
+        self._pump_thread: threading.Thread | None = None
+        self._error: BaseException | None = None
+        self._end: Callable[[], None] = lambda: None
+
+    def run(self) -> None:
+        """Work in this thread: as the first lane, or as the event loop if there must be one."""
+        registry = self._plan.registry
+        if self._plan.tasks or registry.lifespan_is_async:
+            if _in_event_loop():
+                self._alarm.close()
+                raise UsageError("An event loop is running here. Use `await consumer.arun()`.")
+            return asyncio.run(self.arun())
+        lifespan: Any = registry.lifespan() if registry.lifespan else nullcontext()
+        with self._alarm, lifespan as self._setting.state:
+            try:
+                self._start(self._threads.numbers[1:])
+                self._threads.work(0, passing=() if self._supervised else (KeyboardInterrupt,))
+            finally:
+                self._wind_down()
+        return None
+
+    async def arun(self) -> None:
+        """Work on the running event loop. Cancelling it gives back what async handlers were on."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def end() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(ended.set)
+
+        self._end = end
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._alarm)
+            lifespan = self._plan.registry.lifespan
+            manager = lifespan() if lifespan else nullcontext()
+            if isinstance(manager, AbstractAsyncContextManager):
+                self._setting.state = await stack.enter_async_context(manager)
+            else:
+                self._setting.state = stack.enter_context(manager)
+            try:
+                self._tasks.start()
+                self._start(self._threads.numbers)
+                await ended.wait()
+            finally:
+                self.stop()
+                try:
+                    await self._tasks.cancel()
+                finally:
+                    await asyncio.to_thread(self._wind_down)
+
+    def stop(self) -> None:
+        """Start no more messages, and end when the running ones have. Safe in a signal handler."""
+        self._board.stop()
+        self._dispatcher.recall()
+        self._alarm.ring()
+
+    def interrupt(self) -> None:
+        """Stop, and cancel the async handlers that are still running."""
+        self.stop()
+        self._end()
+
+    def _source(self, queue: str) -> Source:
+        handlers = self._plan.handlers_of(queue)
+        kinds: set[Lanes] = {self._tasks if each.on_loop else self._threads for each in handlers}
+        batch = max([handler.batch or 1 for handler in handlers], default=1)
+        return Source(queue, list(kinds or [self._threads]), batch, self._plan.declared.get(queue))
+
+    def _start(self, lanes: range) -> None:
+        self._board.phase = Phase.WORKING
+        for lane in lanes:
+            self._lane_threads.append(self._spawn(f"lane-{lane}", self._threads.work, lane))
+        self._pump_thread = self._spawn("pump", self.pump.run, self._patient)
+
+    def _spawn(self, name: str, work: Callable[[Any], None], argument: object) -> threading.Thread:
+        def run() -> None:
+            try:
+                work(argument)
+            except BaseException as error:
+                self._error = error
+                self.stop()
+            finally:  # A lane ends only after the pump, or on an error.
+                self._threads.close()
+                self._end()
+
+        thread = threading.Thread(target=run, name=f"workline-{name}", daemon=True)
+        thread.start()
+        return thread
+
+    def _wind_down(self) -> None:
+        self.stop()
+        self._threads.close()
+        for thread in self._lane_threads:
+            thread.join()
+        self.pump.desert()
+        if self._pump_thread:
+            self._pump_thread.join()
+        self._rota.close()
+        if self._error:
+            raise self._error
+
+
+def _in_event_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False

@@ -1,0 +1,122 @@
+"""What a handler can know and do besides reading its message."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any, Unpack
+
+from workline.envelope import Meta
+from workline.errors import InvalidMessage, UsageError
+from workline.message import Message
+from workline.producer.packing import Packer, Parcel, chunks
+from workline.producer.protocol import SendOptions
+
+#: Follow-ups are stored in one step with the ack, during which Redis does nothing else.
+MAX_FOLLOW_UPS = 120_000
+MAX_FOLLOW_UP_BYTES = 128 * 2**20
+
+
+class Context:
+    """The optional second parameter of a handler. A batch handler gets its first message's."""
+
+    __slots__ = (
+        "_follow_ups",
+        "_meta",
+        "_packer",
+        "_stopping",
+        "_touch",
+        "attempt",
+        "id",
+        "is_last_attempt",
+        "queue",
+        "state",
+    )
+
+    def __init__(
+        self,
+        id: str,
+        queue: str,
+        attempt: int,
+        is_last_attempt: bool,
+        state: Any,
+        meta: Meta,
+        packer: Packer,
+        stopping: Callable[[], bool],
+        touch: Callable[[], None],
+    ) -> None:
+        #: The message's id, which stays the same through retries.
+        self.id = id
+        self.queue = queue
+        #: Counts from 1. Crashes, snoozes, pauses and shutdowns use no attempt.
+        self.attempt = attempt
+        #: Whether an exception now fails the message for good.
+        self.is_last_attempt = is_last_attempt
+        #: What the app's lifespan yielded, or None.
+        self.state = state
+        self._meta = meta
+        self._packer = packer
+        self._stopping = stopping
+        self._touch = touch
+        self._follow_ups: Parcel | None = Parcel()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The headers that it was sent with."""
+        return self._meta.headers
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        """The tick, in UTC, if a schedule sent it. A late run or a retry doesn't change it."""
+        tick = self._meta.scheduled_at
+        return None if tick is None else datetime.fromtimestamp(tick, UTC)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the worker is shutting down. A long handler can then raise `Snooze(0)`."""
+        return self._stopping()
+
+    def touch(self) -> None:
+        """Restart the handler's timeout."""
+        self._touch()
+
+    def send(self, message: Message, /, **options: Unpack[SendOptions]) -> str:
+        """Send a message if, and when, this one succeeds. It never blocks. Returns its id."""
+        parcel = self._packer.messages([message], self._packer.route(options), Parcel())
+        return self._follow_with([parcel])[0]
+
+    def send_many(
+        self, messages: Iterable[Message], /, **options: Unpack[SendOptions]
+    ) -> list[str]:
+        """Like `send`, for many messages."""
+        route = self._packer.route(options)
+        return self._follow_with(list(chunks(self._packer.messages, messages, route)))
+
+    def send_group(
+        self, messages: Iterable[Message], /, *, then: Message, **options: Unpack[SendOptions]
+    ) -> str:
+        """Like `App.send_group`, if and when this message succeeds. Returns the id of `then`."""
+        parcels = self._packer.group(messages, then, self._packer.route(options))
+        return self._follow_with(parcels)[-1]
+
+    def __repr__(self) -> str:
+        return f"<Context {self.id} attempt {self.attempt}>"
+
+    def _follow_with(self, parcels: list[Parcel]) -> list[str]:
+        if (follow_ups := self._follow_ups) is None:
+            raise UsageError("This context's handler has ended, so it can't send. Use app.send.")
+        ids = [id for parcel in parcels for id in parcel.ids]
+        size = follow_ups.size + sum(parcel.size for parcel in parcels)
+        if len(follow_ups.ids) + len(ids) > MAX_FOLLOW_UPS or size > MAX_FOLLOW_UP_BYTES:
+            raise InvalidMessage(
+                f"One handler may send {MAX_FOLLOW_UPS:,} follow-ups of {MAX_FOLLOW_UP_BYTES >> 20}"
+                " MiB in all. Send fewer, and let each of them send a part of the rest."
+            )
+        follow_ups.ids += ids
+        follow_ups.entries += [entry for parcel in parcels for entry in parcel.entries]
+        follow_ups.size = size
+        return ids
+
+
+def end_context(context: Context) -> Parcel:
+    """Return a context's follow-ups, and let it take no more."""
+    parcel, context._follow_ups = context._follow_ups, None
+    return parcel or Parcel()

@@ -1,0 +1,69 @@
+"""Which workers are up, and what they are running. Each keeps a short-lived note in the backend."""
+
+import os
+import socket
+from collections.abc import Sequence
+
+from msgspec import Struct, json
+
+from workline.drivers.base import Driver
+
+#: A worker writes its note this often, and counts as gone when the note is three beats old.
+BEAT = 2.0
+_MOST_LISTED = 50
+
+
+class Running(Struct, frozen=True):
+    """A message that a handler is on."""
+
+    name: str
+    id: str
+    queue: str
+    #: In Unix seconds.
+    since: float
+
+
+class WorkerNote(Struct, frozen=True):
+    """One worker, as it last described itself."""
+
+    host: str
+    pid: int
+    queues: list[str]
+    #: How many handlers it can run at once.
+    concurrency: int
+    started_at: float
+    #: At most 50 of them.
+    running: list[Running]
+
+
+class Presence:
+    """Keeps one worker's note."""
+
+    def __init__(self, driver: Driver, owner: str, queues: Sequence[str], concurrency: int) -> None:
+        self._driver = driver
+        self._owner = owner
+        self._queues = list(queues)
+        self._concurrency = concurrency
+        self._started_at = driver.now()
+
+    def publish(self, running: list[Running]) -> None:
+        """Say that the worker is here. It is called every `BEAT` seconds."""
+        note = WorkerNote(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            queues=self._queues,
+            concurrency=self._concurrency,
+            started_at=self._started_at,
+            running=running[:_MOST_LISTED],
+        )
+        self._driver.note("worker", self._owner, json.encode(note), 3 * BEAT)
+
+    def withdraw(self) -> None:
+        """Say that the worker has gone."""
+        self._driver.note("worker", self._owner, b"", 0)
+
+
+def workers(driver: Driver) -> list[WorkerNote]:
+    """The workers that are up, the oldest first."""
+    notes = [json.decode(note, type=WorkerNote) for note in driver.notes("worker").values()]
+    return sorted(notes, key=lambda note: note.started_at)

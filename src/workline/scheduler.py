@@ -1,0 +1,132 @@
+"""Schedules. Every consumer sends their ticks, and the backend lets each tick through once."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from math import floor, inf
+from zoneinfo import ZoneInfo
+
+from workline import units
+from workline.backend import Backend
+from workline.drivers.base import Driver
+from workline.drivers.records import Mark
+from workline.envelope import Meta
+from workline.errors import UsageError
+from workline.message import Message
+from workline.producer.packing import Parcel, Route
+from workline.units import Duration
+
+
+class Every:
+    """Ticks at the multiples of a period since 1970, so that all workers agree on them."""
+
+    def __init__(self, period: Duration) -> None:
+        self._millis = round(units.seconds(period, "every=") * 1000)
+        if self._millis < 10:
+            raise UsageError(f"every= is {period!r}. Give 0.01 seconds or more.")
+
+    def latest(self, now: float) -> float:
+        """The last tick up to this time."""
+        return _millis(now) // self._millis * self._millis / 1000
+
+    def after(self, moment: float) -> float:
+        """The first tick after this time."""
+        return (_millis(moment) // self._millis + 1) * self._millis / 1000
+
+    def __str__(self) -> str:
+        return f"every {self._millis / 1000:.12g}s"
+
+
+class Cron:
+    """Ticks by a cron expression. As in Debian's cron, a daily time survives clock changes."""
+
+    def __init__(self, expression: str, tz: str | ZoneInfo) -> None:
+        from cronsim import CronSimError
+
+        self._expression = " ".join(str(expression).split())
+        try:
+            self._zone = tz if isinstance(tz, ZoneInfo) else ZoneInfo(tz)
+        except (KeyError, OSError, TypeError, ValueError):
+            raise UsageError(f"tz={tz!r} is unknown. Give a name like 'Europe/Paris'.") from None
+        try:
+            self.after(datetime.now().timestamp())
+        except (CronSimError, StopIteration) as error:
+            raise UsageError(
+                f"cron={expression!r} is not valid: {str(error) or 'it never ticks'}. "
+                "Give minute, hour, day, month and weekday, as in '0 9 * * 1-5'."
+            ) from None
+
+    def latest(self, now: float) -> float:
+        """The last tick up to this time."""
+        return self._step(floor(now) + 1, reverse=True)
+
+    def after(self, moment: float) -> float:
+        """The first tick after this time."""
+        return self._step(moment, reverse=False)
+
+    def _step(self, moment: float, reverse: bool) -> float:
+        from cronsim import CronSim
+
+        ticks = CronSim(self._expression, datetime.fromtimestamp(moment, self._zone), reverse)
+        # Within a repeated hour, the wall clock's next tick may be in the past.
+        times = (tick.timestamp() for tick in ticks)
+        return next(at for at in times if (at < moment if reverse else at > moment))
+
+    def __str__(self) -> str:
+        return f"{self._expression} {self._zone.key}"
+
+
+class Schedule:
+    """A message and when to send it. `App.schedule` makes one."""
+
+    def __init__(self, name: str, message: Message, timing: Every | Cron) -> None:
+        self.name = name
+        self.message = message
+        self.timing = timing
+
+    def last_tick(self, driver: Driver) -> float | None:
+        """The last tick that any worker has sent, in Unix seconds."""
+        return _read_time(driver, "tick", self.name)
+
+    def __repr__(self) -> str:
+        return f"<Schedule {self.name}>"
+
+
+class Scheduler:
+    """Sends due ticks for one consumer."""
+
+    def __init__(self, backend: Backend, driver: Driver, schedules: Iterable[Schedule]) -> None:
+        self._packer = backend.packer
+        self._driver = driver
+        self._next: dict[Schedule, float | None] = dict.fromkeys(schedules)
+
+    def send_due(self) -> float:
+        """Send what is due, and return the seconds until more is."""
+        soonest = inf
+        for schedule, tick in self._next.items():
+            now = self._driver.now()
+            tick = tick or schedule.timing.after(self._caught_up_to(schedule, now))
+            if tick <= now:
+                tick = max(tick, schedule.timing.latest(now))  # Missed ticks collapse into one.
+                route = Route(meta=Meta(scheduled_at=tick))
+                parcel = self._packer.messages([schedule.message], route, Parcel())
+                self._driver.put(parcel.entries, Mark("tick", schedule.name, _millis(tick)))
+                tick = schedule.timing.after(now)
+            self._next[schedule] = tick
+            soonest = min(soonest, tick - now)
+        return soonest
+
+    def _caught_up_to(self, schedule: Schedule, now: float) -> float:
+        """Its last tick, or when a worker first saw it: it owes no tick from before that."""
+        last = schedule.last_tick(self._driver) or _read_time(self._driver, "seen", schedule.name)
+        if last is None:
+            self._driver.note("seen", schedule.name, b"%d" % _millis(now), inf)
+        return last or now
+
+
+def _millis(moment: float) -> int:
+    return floor(moment * 1000 + 0.001)  # A tick's float may fall a hair short of its millisecond.
+
+
+def _read_time(driver: Driver, kind: str, name: str) -> float | None:
+    stored = driver.notes(kind, name).get(name)
+    return int(stored) / 1000 if stored else None

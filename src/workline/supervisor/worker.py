@@ -1,0 +1,110 @@
+"""A worker process, as its supervisor sees it."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from multiprocessing.context import ForkContext, SpawnContext
+
+import psutil
+
+from workline import processes
+from workline.consumer.board import Board
+from workline.drivers.base import Driver
+from workline.processes import Inbox
+from workline.recovery import new_owner
+from workline.supervisor import child
+from workline.supervisor.orders import Orders
+from workline.supervisor.relay import Relay
+from workline.supervisor.remains import Place, Remains
+
+#: After the grace, a worker has this long to cancel its async handlers before it is killed.
+_LAST_MOMENT = 1.0
+
+
+class Worker:
+    """Starts a worker, and watches it until it has ended."""
+
+    def __init__(
+        self, context: ForkContext | SpawnContext, orders: Orders, lanes: int, driver: Driver
+    ) -> None:
+        memory = context.RawArray("B", Board.size(lanes))
+        self.board = Board(new_owner(), lanes, memory)
+        stacks, their_stacks = context.Pipe(duplex=False)
+        line, their_line = context.Pipe()
+        arguments = orders, os.getpid(), self.board.owner, memory, their_stacks, their_line
+        self._process = context.Process(target=child.work, args=arguments, name="workline-worker")
+        with stacks, their_stacks, their_line:
+            self._process.start()
+            self._stacks = Inbox(os.dup(stacks.fileno()))
+        self.pid = self._process.pid or 0
+        self.started_at = time.monotonic()
+        self.relay = Relay(driver, line)
+        self._grace = orders.grace
+        #: When it will be killed, once it has been asked to stop.
+        self.kill_at: float | None = None
+        self._killed = False
+        self._timed_out: set[Place] = set()
+        self._stuck_in = ""
+
+    @property
+    def exit_code(self) -> int | None:
+        """How it ended, or None while it lives. It is negative for a signal."""
+        return self._process.exitcode
+
+    def descriptors(self) -> list[int]:
+        """What becomes readable when it dies or writes its stacks."""
+        return [self._process.sentinel, *self._stacks.descriptors()]
+
+    def is_frozen(self) -> bool:
+        """Whether a signal has stopped it. It then loses its claims as a dead one would."""
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        except psutil.Error:
+            return False
+
+    def stacks(self) -> str:
+        """Ask it what its threads are doing."""
+        return processes.dump_stacks(self.pid, self._stacks)
+
+    def stop(self, cancels: bool) -> None:
+        """Ask it to stop within the grace. `cancels` says that it can end handlers by itself."""
+        if self.kill_at is None:
+            self.kill_at = time.monotonic() + self._grace + (_LAST_MOMENT if cancels else 0)
+            self.board.stop()
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGTERM)
+
+    def kill(self) -> None:
+        """End it now, along with any processes that its handlers have started."""
+        self._killed = True
+        processes.kill_tree(self.pid)
+
+    def enforce(self) -> None:
+        """Kill it if a handler has run past its timeout, or the grace has ended."""
+        self._stacks.read()
+        now = time.monotonic()
+        if self._killed:
+            return
+        if overdue := set(self.board.overdue(now)):
+            self._stuck_in = self.stacks()
+            if still_overdue := overdue & set(self.board.overdue(now)):
+                self._timed_out = still_overdue
+                self.kill()
+        elif self.kill_at is not None and now >= self.kill_at:
+            self.kill()
+
+    def remains(self) -> Remains:
+        """Once it has ended, gather what it left and free the rest."""
+        stacks = self._stacks.take_text()
+        code = self.exit_code or 0
+        self._stacks.close()
+        self._process.close()
+        return Remains(
+            self.board.tokens(),
+            self.board.marks(),
+            code,
+            self._stuck_in if self._killed else stacks,
+            self._killed,
+            self._timed_out,
+        )
