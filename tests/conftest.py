@@ -11,7 +11,7 @@ from functools import cache
 
 import pytest
 
-from tests.support.backends import KINDS
+from tests.support.kinds import KINDS
 from tests.support.processes import Process
 from tests.support.proxy import Proxy
 from tests.support.servers import MissingProgram

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import uuid4
 
-from tests.support.servers import RedisServer, Server
+from tests.support.servers import Server
 from workline.drivers import open_driver
 from workline.errors import Unsupported, UsageError
 
@@ -35,13 +35,6 @@ class Kind:
         """A fresh namespace, on `server` if this kind has one."""
         url = server.url if server else self.url.format(folder=folder)
         return Backend(self, url, fresh_namespace(), server)
-
-
-KINDS = (
-    Kind("memory", "memory://", shared=False),
-    Kind("sqlite", "sqlite:///{folder}/workline.db"),
-    Kind("redis", "redis://127.0.0.1", RedisServer),
-)
 
 
 def fresh_namespace():

@@ -111,7 +111,7 @@ class Packer:
         return parcel
 
     def group(self, members: Iterable[Message], then: Message, route: Route) -> list[Parcel]:
-        """Pack a group in chunks. The route is the members'; `then` comes last, with its headers."""
+        """Pack a group in chunks. The route is the members'. `then` is last, with its headers."""
         self._driver.require("send_group")
         gate_id = envelope.new_ids(1)[0]
         member_route = replace(route, meta=replace(route.meta, group=gate_id))
