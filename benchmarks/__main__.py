@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     option("-r", "--repeats", type=int, help="runs to take the median of (3, or 1 if quick)")
     option("--quick", action="store_true", help="a twentieth of the size: checks, not figures")
     option("--minutes", type=float, default=20, help="of soak on each backend (20)")
-    option("-o", "--output", type=Path, help="where to save (benchmarks/results/SUITE.json)")
+    option("-o", "--output", type=Path, help="where to save (under benchmarks/results)")
     arguments = parser.parse_args()
     arguments.repeats = arguments.repeats or (1 if arguments.quick else 3)
     return arguments
@@ -100,7 +100,10 @@ def main() -> int:
         "runs": {str(cell): figures for cell, figures in runs.items()},
         "not_measured": [str(cell) for cell in problems],
     }
-    output = arguments.output or Path(__file__).parent / "results" / f"{arguments.suite}.json"
+    # A run made while tuning must not replace a whole suite's results.
+    partial = arguments.quick or arguments.backend or arguments.contender or arguments.row
+    name = "partial" if partial else arguments.suite
+    output = arguments.output or Path(__file__).parent / "results" / f"{name}.json"
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(json.dumps(results, indent=1) + "\n")
 

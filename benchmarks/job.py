@@ -5,6 +5,7 @@ Peers import this module in their own environments, so it uses the standard libr
 
 import json
 from dataclasses import asdict, dataclass
+from urllib.parse import urlsplit
 
 VARIABLE = "BENCHMARK_JOB"
 #: Messages in one call of a contender's `send_many`.
@@ -48,6 +49,12 @@ class Job:
     def path(self) -> str:
         """The database file, on SQLite."""
         return self.url.removeprefix("sqlite:///")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The server's host and port."""
+        parts = urlsplit(self.url)
+        return parts.hostname or "", parts.port or 0
 
     def environment(self) -> dict[str, str]:
         """The variable from which `meter.JOB` is read."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.tables import BARE, Results, markdown, number, title
 
-WIDTH, LEFT, LONGEST, LINE = 720, 110, 530, 22
+WIDTH, LEFT, LONGEST, LINE = 720, 115, 510, 22
 # Mid-tones on no background, so that it reads on a light page and on a dark one alike.
 OURS, PEER, TEXT = "#2f81f7", "#8c959f", "#757e89"
 

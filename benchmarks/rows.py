@@ -1,7 +1,7 @@
 """What a suite is made of: cells, which are measured, and rows, which compare them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from benchmarks.job import Job
@@ -34,7 +34,7 @@ class Cell:
     measure: Callable[[Trial], Figures]
     job: Job
     #: What a row calls it.
-    label: str
+    label: str = field(compare=False)
     #: For a measure that is long, exact, or already a median.
     once: bool = False
 
@@ -50,9 +50,9 @@ class Cell:
 
     def __str__(self) -> str:
         changed = [
-            f"{field.name}={value}"
-            for field in fields(Job)[2:]
-            if (value := getattr(self.job, field.name)) != field.default
+            f"{option.name}={value}"
+            for option in fields(Job)[2:]
+            if (value := getattr(self.job, option.name)) != option.default
         ]
         return " ".join([self.job.backend, self.job.contender, self.measure.__name__, *changed])
 

@@ -37,10 +37,10 @@ def cell(
 ours = partial(cell, "workline")
 bare = partial(cell, "bare", label="bare loop")
 
-#: Each peer fills its queue in its fastest way, with what it drains in a second or two.
+#: Each peer fills its queue in its fastest way, with what it drains in a few seconds.
 DRAINS = {
     "redis": (
-        cell("blitzq", "redis", 40_000, handler="async"),
+        cell("blitzq", "redis", 100_000, handler="async"),
         cell("ardiq", "redis", 25_000, handler="async"),
         cell("dramatiq", "redis", 5000, way="send"),
         cell("taskiq", "redis", 4000, way="send"),
@@ -49,16 +49,16 @@ DRAINS = {
         cell("rq", "redis", 500),
     ),
     "sqlite": (
-        cell("huey", "sqlite", 10_000, way="send"),
+        cell("huey", "sqlite", 20_000, way="send"),
         cell("taskito", "sqlite", 3000, handler="async"),
         cell("litequeue", "sqlite", 3000),
         cell("persist-queue", "sqlite", 2000, way="send"),
     ),
-    "postgresql": (cell("pgqueuer", "postgresql", 30_000),),
+    "postgresql": (cell("pgqueuer", "postgresql", 60_000),),
     "beanstalkd": (cell("greenstalk", "beanstalkd", 20_000, way="send"),),
 }
 PLAIN_DRAINS = (
-    cell("blitzq", "redis", 10_000, label="blitzq, plain handler"),
+    cell("blitzq", "redis", 20_000, label="blitzq, plain handler"),
     cell("ardiq", "redis", 10_000, label="ardiq, plain handler"),
 )
 

@@ -1,14 +1,12 @@
 """The ceiling on beanstalkd: pipelined commands on one socket."""
 
 import socket
-from urllib.parse import urlsplit
 
 from benchmarks.contenders.bare import encode_all, handle_all
 from benchmarks.job import BATCH, Order
 from benchmarks.meter import JOB
 
-address = urlsplit(JOB.url)
-connection = socket.create_connection((address.hostname, address.port))
+connection = socket.create_connection(JOB.address)
 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 replies = connection.makefile("rb")
 

@@ -1,14 +1,12 @@
 """The usual loop on beanstalkd, with greenstalk, which sends one command at a time."""
 
 import json
-from urllib.parse import urlsplit
 
 from greenstalk import Client
 
 from benchmarks.meter import JOB, handled
 
-address = urlsplit(JOB.url)
-client = Client((address.hostname, address.port))
+client = Client(JOB.address)
 
 
 def send(order_id: int, email: str) -> None:

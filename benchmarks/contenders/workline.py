@@ -171,10 +171,10 @@ def add_ballast() -> None:
 
         kind = Ordered
         app.send(Ordered(0, "customer@example.com"), delay=86400)  # a delayed head blocks its key
-    delay = {"delay": 86400} if JOB.ballast_state == "delayed" else {}
+    delay = 86400 if JOB.ballast_state == "delayed" else None
     for start in range(0, JOB.ballast, 10_000):
         numbers = range(start, min(start + 10_000, JOB.ballast))
-        app.send_many([kind(n, "customer@example.com") for n in numbers], **delay)
+        app.send_many([kind(n, "customer@example.com") for n in numbers], delay=delay)
     if JOB.ballast:
         _expect(getattr(queue.stats(), JOB.ballast_state), JOB.ballast)
 
