@@ -1,4 +1,4 @@
-"""What all test servers share: each is on a free loopback port with a temporary folder of its own."""
+"""What all test servers share: a free loopback port, and a temporary folder."""
 
 import os
 import secrets
