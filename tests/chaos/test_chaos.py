@@ -1,0 +1,81 @@
+"""A short run on each backend, and runs on a sabotaged workline that the checker must fail."""
+
+import pytest
+
+from tests.chaos.messages import TYPES
+from tests.chaos.plan import Plan
+from tests.chaos.run import run
+from tests.support.kinds import KINDS
+
+SHARED = [kind for kind in KINDS if kind.shared]
+#: Sabotage tests the checker, which is the same for all backends.
+[SQLITE] = [kind for kind in KINDS if kind.name == "sqlite"]
+
+
+def short_plan(folder, **fields):
+    """Its slack is for a machine that runs other tests at the same time."""
+    folder.mkdir(exist_ok=True)
+    size = {"seed": 1, "messages": 8000, "faults": 24, "seconds": 4, "slack": 0.3}
+    return Plan(folder=str(folder), **size | fields)
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("kind", SHARED, ids=lambda kind: kind.name)
+def test_the_promises_hold_under_faults(kind, tmp_path):
+    outcome = run(kind, short_plan(tmp_path))
+    assert not outcome.breaches, str(outcome)
+    story = outcome.story
+    assert story.faults.total() == 24
+    assert sum(map(len, story.sends.values())) >= 8000
+    assert {cls.__name__ for cls in TYPES if story.runs[cls]} == set(story.plan.types)
+
+
+def first_breach(rule, tmp_path, **fields):
+    """A fault can miss every running handler, so a sabotage gets several runs to show."""
+    for seed in range(5):
+        plan = short_plan(tmp_path / str(seed), seed=seed, seconds=1, **fields)
+        outcome = run(SQLITE, plan)
+        if rule in outcome.breaches:
+            return outcome.breaches
+    raise AssertionError(f"The rule {rule} noticed nothing in {outcome}")
+
+
+def test_the_checker_fails_without_recovery(tmp_path):
+    breaches = first_breach(
+        "lost",
+        tmp_path,
+        sabotage="no_recovery",
+        types=["Plain", "Parent", "Child"],
+        troubles=["kill_worker"],
+        messages=1500,
+        faults=8,
+        patience=2,
+    )
+    assert breaches["left_behind"]
+
+
+def test_the_checker_fails_without_fencing(tmp_path):
+    breaches = first_breach(
+        "unfenced",
+        tmp_path,
+        sabotage="no_fencing",
+        types=["Plain", "Parent", "Child"],
+        troubles=["freeze_worker"],
+        messages=1500,
+        faults=6,
+        lease=0.6,
+    )
+    assert any("follow-ups" in line for line in breaches["unfenced"])
+
+
+def test_the_checker_fails_without_renewal(tmp_path):
+    breaches = first_breach(
+        "repeated",
+        tmp_path,
+        sabotage="no_renewal",
+        types=["Plain", "Slow", "Later"],
+        messages=100,
+        faults=0,
+        patience=0.5,
+    )
+    assert any(line.startswith("Slow") for line in breaches["repeated"])
