@@ -1,18 +1,33 @@
 """Child processes that run handlers: tying them to their parent, and learning how they ended."""
 
-import faulthandler
+import io
+import logging
 import os
 import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
+from workline.stacks import report_stacks_to
 from workline.verdicts import Trouble
-from workline.waiting import wait_readable
 
 _PR_SET_PDEATHSIG = 1
-_KEPT_BYTES = 2**18
+
+
+def _handled_signals() -> set[signal.Signals]:
+    return {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """Start children in here, so that signals wait until `become_child` has made them ready."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _handled_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def become_child(parent: int, stacks: int) -> None:
@@ -20,11 +35,12 @@ def become_child(parent: int, stacks: int) -> None:
 
     On Linux the parent is the thread that forked, so that thread must outlive the child.
     """
+    _unlock_streams()
     # A terminal's Ctrl-C reaches the whole process group, but the parent decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGUSR1, lambda *_: None)
-    faulthandler.enable(stacks)
-    faulthandler.register(signal.SIGUSR2, stacks)
+    report_stacks_to(stacks)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _handled_signals())
     if sys.platform == "linux":
         import ctypes
 
@@ -41,50 +57,26 @@ def _follow(parent: int) -> None:
     os._exit(1)
 
 
-class Inbox:
-    """Gathers what a child writes to a pipe, so that the child never blocks on it."""
-
-    def __init__(self, descriptor: int) -> None:
-        os.set_blocking(descriptor, False)
-        self._descriptor = descriptor
-        self.data = bytearray()
-        self.ended = False
-
-    def descriptors(self) -> list[int]:
-        """What to wait on for more."""
-        return [] if self.ended else [self._descriptor]
-
-    def read(self) -> bool:
-        """Take in what has arrived, and say whether there was any."""
-        before = len(self.data)
-        with suppress(BlockingIOError):
-            while not self.ended:
-                self.data += (chunk := os.read(self._descriptor, 2**16))
-                self.ended = not chunk
-        return len(self.data) > before
-
-    def take_text(self) -> str:
-        """Return what has arrived, and forget it."""
-        self.read()
-        text = self.data[-_KEPT_BYTES:].decode(errors="replace").strip()
-        self.data.clear()
-        return text
-
-    def close(self) -> None:
-        """Close the pipe."""
-        self.ended = True
-        os.close(self._descriptor)
+def _unlock_streams() -> None:
+    """A thread that was printing or logging at the fork has left its buffer locked for good."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    handlers = [handler for each in loggers for handler in getattr(each, "handlers", ())]
+    for stream in (sys.stdout, sys.stderr, *(getattr(each, "stream", None) for each in handlers)):
+        if type(buffer := getattr(stream, "buffer", None)) is io.BufferedWriter:
+            with suppress(OSError, ValueError):
+                io.BufferedWriter.__init__(buffer, buffer.raw)  # A new lock, and nothing to write.
 
 
-def dump_stacks(pid: int, stacks: Inbox) -> str:
-    """Ask a child for its threads' stacks. That works even while it spins in C."""
-    stacks.take_text()
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGUSR2)
-    wait_readable(stacks.descriptors(), 0.5)
-    while stacks.read():
-        wait_readable(stacks.descriptors(), 0.03)
-    return stacks.take_text()
+def on_sigterm(callback: Callable[[], None]) -> None:
+    """Handle SIGTERM in this process, but let it end those that a handler forks."""
+    pid = os.getpid()
+
+    def handle(*_: object) -> None:
+        if os.getpid() != pid:
+            os._exit(128 + signal.SIGTERM)
+        callback()
+
+    signal.signal(signal.SIGTERM, handle)
 
 
 def kill_tree(pid: int) -> None:

@@ -1,6 +1,8 @@
 """`workline worker`."""
 
 import re
+import signal
+import sys
 from enum import StrEnum
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -82,6 +84,8 @@ def worker(
         log_format=log_format,
         start_method=start_method and start_method.value,
     )
+    # While the app is imported. A container's first process would otherwise ignore the signal.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         supervisor = Supervisor(load_app(target), orders)
     except UsageError as error:

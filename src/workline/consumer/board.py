@@ -7,7 +7,7 @@ import mmap
 from array import array
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from typing import Any, Final
+from typing import Final
 
 from workline.claims import MAX_CLAIM
 from workline.recovery import ALONE
@@ -40,19 +40,19 @@ class Phase(IntEnum):
     WORKING = 1
     #: It has been given a message.
     PROVEN = 2
-    #: It ended in good order: it was told to stop, or reached a limit.
+    #: Its work has ended in good order: it was told to stop, or reached a limit.
     RETIRED = 3
-    #: It ended in good order, having emptied its queues.
+    #: Its work has ended in good order, having emptied its queues.
     EMPTIED = 4
 
 
 class Board:
     """A slot for each open claim, and a deadline for each lane."""
 
-    def __init__(self, owner: str, lanes: int, memory: Any = None) -> None:
+    def __init__(self, owner: str, lanes: int, memory: mmap.mmap | None = None) -> None:
         self.owner = owner
         self.slots = slots = _slots(lanes)
-        rest = memoryview(memory or mmap.mmap(-1, self.size(lanes))).cast("B")
+        rest = memoryview(mmap.mmap(-1, self.size(lanes)) if memory is None else memory)
 
         def carve(count: int) -> memoryview:
             nonlocal rest

@@ -62,6 +62,8 @@ class Setting(Struct):
     packer: Packer
     board: Board
     middleware: list[Middleware]
+    #: Exceptions that interrupt the process, and are no failure of the handler that they hit.
+    interrupts: tuple[type[BaseException], ...]
     state: Any = None
 
 

@@ -12,8 +12,8 @@ from msgspec import DecodeError, msgpack
 
 from workline import processes
 from workline.consumer.endings import Crashed, Ending, Raised
-from workline.processes import Inbox
-from workline.waiting import wait_readable
+from workline.stacks import ask_for_stacks
+from workline.waiting import Inbox, wait_readable
 
 # One fork at a time, so that no child inherits the writing end of another's pipes.
 _forking = threading.Lock()
@@ -30,7 +30,7 @@ def run_isolated(
         try:
             while (code := _exit_code(pid)) is None:
                 if (left := time_left()) <= 0:
-                    return Raised(processes.overrun(timeout, processes.dump_stacks(pid, stacks)))
+                    return Raised(processes.overrun(timeout, ask_for_stacks(pid, stacks)))
                 pipes = answer.descriptors() + stacks.descriptors()
                 wait_readable(pipes, min(left, 0.1 if pipes else 0.0005))
                 answer.read()
@@ -57,7 +57,7 @@ def _fork(call: Callable[[], Ending]) -> tuple[int, Inbox, Inbox]:
         import ctypes  # noqa: F401 - each child needs it, and would take longer to import it.
     parent = os.getpid()
     _flush()
-    with _forking:
+    with _forking, processes.signals_held():
         answer, stacks = os.pipe(), os.pipe()
         try:
             if not (pid := os.fork()):
@@ -75,7 +75,7 @@ def _fork(call: Callable[[], Ending]) -> tuple[int, Inbox, Inbox]:
 def _be_child(call: Callable[[], Ending], parent: int, answer: int, stacks: int) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGTERM, lambda *_: None)  # Its worker lets it finish, or kills it.
+        processes.on_sigterm(lambda: None)  # Its worker lets it finish, or kills it.
         processes.become_child(parent, stacks)
         encoded = msgpack.encode(call())
         _flush()

@@ -19,7 +19,7 @@ class Lanes(ABC):
     def __init__(self, setting: Setting, numbers: range, hungry: Callable[[], None]) -> None:
         self.numbers = numbers
         self.jobs: deque[Job] = deque()
-        #: When the jobs now in line were offered, on the monotonic clock.
+        #: When the oldest job in line was offered, on the monotonic clock.
         self.offered_at = 0.0
         self._setting = setting
         self._hungry = hungry
@@ -36,7 +36,8 @@ class Lanes(ABC):
 
     def offer(self, jobs: list[Job]) -> None:
         """Add jobs to the line."""
-        self.offered_at = time.monotonic()
+        if not self.jobs:
+            self.offered_at = time.monotonic()
         self.jobs.extend(jobs)
         self._wake()
 
@@ -73,8 +74,8 @@ class ThreadLanes(Lanes):
         self._closed = True
         self._wake()
 
-    def work(self, lane: int, passing: tuple[type[BaseException], ...] = ()) -> None:
-        """Be a lane until closed. Exceptions of the `passing` types are not the handler's own."""
+    def work(self, lane: int) -> None:
+        """Be a lane until closed."""
         take = self.jobs.popleft
         bed = threading.Lock()
         bed.acquire()
@@ -87,26 +88,26 @@ class ThreadLanes(Lanes):
                 self._rest(bed)
                 continue
             if not job.bare:
-                self._call(job, lane, passing)
+                self._call(job, lane)
                 continue
             held, index, handler = job.held, job.index, job.handler
             held.marks[index] = RUNNING
             try:
                 message = handler.decode(held.envelopes[index].body)
             except Exception:
-                self._call(job, lane, passing)  # It meets the same error, and knows what to do.
+                self._call(job, lane)  # It meets the same error, and knows what to do.
                 continue
             try:
                 if (result := handler.function(message)) is not None:
                     refuse_unrun(result)
-            except passing:
+            except self._setting.interrupts:
                 raise
             except BaseException as exception:
                 self._fail_bare(job, lane, exception)
             else:
                 held.marks[index] = DONE
 
-    def _call(self, job: Job, lane: int, passing: tuple[type[BaseException], ...]) -> None:
+    def _call(self, job: Job, lane: int) -> None:
         call = Call(self._setting, job, lane)
         if not call.begin():
             return
@@ -115,7 +116,7 @@ class ThreadLanes(Lanes):
                 ending = run_isolated(call.run_here, call.time_left, job.handler.timeout)
             else:
                 ending = call.run()
-        except passing:
+        except self._setting.interrupts:
             raise
         except BaseException as exception:
             call.fail(exception)
@@ -149,10 +150,17 @@ class TaskLanes(Lanes):
     def idle(self) -> int:
         return 0 if self._stalled else len(self._sleepers)
 
-    def start(self) -> None:
-        """Start the lanes on the running loop."""
+    def start(self, failed: Callable[[BaseException], None]) -> None:
+        """Start the lanes on the running loop. `failed` hears of an error that ends one."""
+
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                failed(error)
+
         self._loop = asyncio.get_running_loop()
         self._tasks = [self._loop.create_task(self._work(lane)) for lane in self.numbers]
+        for task in self._tasks:
+            task.add_done_callback(ended)
 
     async def cancel(self) -> None:
         """End the lanes, and any handlers that they are running."""
@@ -194,9 +202,7 @@ class TaskLanes(Lanes):
             try:
                 job = take()
             except IndexError:
-                self._sleepers.append(sleeper := self._loop.create_future())
-                self._hungry()
-                await sleeper
+                await self._rest()
                 continue
             if not job.bare:
                 await self._call(job, lane)
@@ -217,6 +223,16 @@ class TaskLanes(Lanes):
             else:
                 held.marks[index] = DONE
 
+    async def _rest(self) -> None:
+        self._sleepers.append(sleeper := self._loop.create_future())
+        self._hungry()
+        try:
+            await sleeper
+        except asyncio.CancelledError as cancelled:
+            # A handler that has returned may still cancel what it took for its own task.
+            if await self._is_handlers(cancelled) and sleeper in self._sleepers:
+                self._sleepers.remove(sleeper)
+
     async def _call(self, job: Job, lane: int) -> None:
         call = Call(self._setting, job, lane)
         if not call.begin():
@@ -231,7 +247,7 @@ class TaskLanes(Lanes):
 
     async def _is_handlers(self, exception: BaseException) -> bool:
         """Whether an exception counts against the message, rather than coming from a shutdown."""
-        if isinstance(exception, GeneratorExit):
+        if isinstance(exception, (GeneratorExit, *self._setting.interrupts)):
             raise exception
         if (task := asyncio.current_task()) and task.cancelling() and not self._closed:
             # A loop that is closing cancels every task at once, and the shift's closes us.

@@ -6,8 +6,8 @@ exchange. A step that fails changes nothing here, so the next one simply says it
 
 import logging
 import time
+from collections.abc import Sequence
 from itertools import count
-from math import inf
 
 from msgspec import Struct
 
@@ -16,7 +16,8 @@ from workline.consumer.board import Board, Phase
 from workline.consumer.dispatch import Dispatcher
 from workline.consumer.held import Held, Report
 from workline.consumer.sources import Rota, Source
-from workline.consumer.until import Until, is_empty
+from workline.consumer.suspects import Suspects
+from workline.consumer.until import Progress
 from workline.consumer.upkeep import Upkeep
 from workline.drivers.base import Driver, PartlyExchanged
 from workline.drivers.records import Reply, Want
@@ -35,8 +36,6 @@ _START_WITHIN = 0.03
 _START_MARGIN = 0.015
 #: How long a shift that is ending waits for the backend to take its last settlements.
 _LAST_WAIT = 10.0
-#: How often a worker that is clearing its lanes for a suspect checks that it is still there.
-_SUSPECT_POLL = 1.0
 
 
 class _Request(Struct):
@@ -60,7 +59,7 @@ class Pump:
         dispatcher: Dispatcher,
         rota: Rota,
         upkeep: Upkeep,
-        until: Until,
+        progress: Progress,
         alarm: Alarm,
     ) -> None:
         self._backend = backend
@@ -69,24 +68,15 @@ class Pump:
         self._dispatcher = dispatcher
         self._rota = rota
         self._upkeep = upkeep
-        self._until = until
+        self._progress = progress
         self._alarm = alarm
-        self._began = time.monotonic()
+        self._suspects = Suspects()
         self._numbers = count(1)
         self._free_slots = list(range(board.slots))[::-1]
         self._held: dict[str, Held] = {}
         self._request: _Request | None = None
         self._round_trip = 0.0
-        self._allowance = until.messages
-        #: The queue that has a suspect at its head, and when to check on that.
-        self._suspects: Source | None = None
-        self._suspects_at = 0.0
-        #: Since when it has claimed no more.
-        self._closing: float | None = None
         self._deserted = False
-        #: Whether any message has come its way, and whether it ended for want of more.
-        self.found = False
-        self.emptied = False
 
     def run(self, patient: bool) -> None:
         """Pump until the shift is over. Unless `patient`, a backend that never answers raises."""
@@ -96,7 +86,8 @@ class Pump:
             try:
                 ticking = self._step(began)
             except BackendError as error:
-                if not (patient or upkeep.connected):
+                in_vain = not self._held and began >= self._progress.waits_until + _LAST_WAIT
+                if in_vain or not (patient or upkeep.connected):
                     raise
                 self._alarm.sleep(upkeep.failed(error))
             else:
@@ -104,6 +95,7 @@ class Pump:
                 if not self._is_over():
                     self._sleep(ticking)
         upkeep.leave()
+        self._board.phase = Phase.EMPTIED if self._progress.emptied else Phase.RETIRED
 
     def desert(self) -> None:
         """Say that the lanes have ended, so that whatever they left is given back."""
@@ -112,14 +104,18 @@ class Pump:
 
     def _step(self, now: float) -> bool:
         """Settle and claim. Returns whether there were jobs in line, which may finish unseen."""
-        self._check_limits(now)
+        if self._board.stopping() or self._progress.out_of_time(now):
+            self._close()
         self._give_back(now)
         if not self._upkeep.connected or self._upkeep.outage_since is not None:
             self._upkeep.connect()
             self._rota.wake(self._rota.sources)
-        for token in self._upkeep.renew(list(self._held), now):
-            self._lose(self._held[token])
-        if self._closing is None:
+        # A request whose reply was lost may have made a claim, which it will be given again.
+        asked = [self._request.want.token] if self._request else []
+        for token in self._upkeep.renew([*self._held, *asked], now):
+            if token in self._held:
+                self._lose(self._held[token])
+        if self._progress.open:
             self._rota.wake(self._upkeep.do_chores(now))
 
         ticking = any(lanes.jobs for lanes in self._dispatcher.lanes)
@@ -134,7 +130,7 @@ class Pump:
             ticking |= self._receive(request, reply)
         self._upkeep.show_presence(self._held.values(), now)
         if not self._held:
-            self._check_drained()
+            self._progress.close_if_done(self._driver, self._rota)
         return ticking
 
     def _gather(self, now: float) -> dict[str, list[Report]]:
@@ -153,42 +149,45 @@ class Pump:
         if not self._may_claim():
             return None
         alone = False
-        if source := self._suspects:
+        if source := self._suspects.source:
             ending = sum(report.last for each in reports.values() for report in each)
             alone = ending == len(self._held)
-            if not (source.room() and (alone or now >= self._suspects_at)):
+            if now < self._suspects.due(alone):
                 return None
             size = 1
         elif source := self._rota.next(now):
-            size = source.count() if self._until.once is None else source.batch
+            size = source.batch if self._progress.once else source.count()
         else:
             return None
-        if self.found and self._until.out_of_memory():
-            self._close(now)
+        if self._progress.out_of_memory():
+            self._close()
             return None
         slot = self._free_slots.pop()
         token = self._board.reserve(slot, next(self._numbers), alone)
         within = _START_WITHIN + 2 * self._round_trip
-        want = Want(token, int(min(size, self._allowance)), self._backend.lease)
+        want = Want(token, int(min(size, self._progress.allowance)), self._backend.lease)
         want.slack, want.declared = within + _START_MARGIN, source.declared
         return _Request(source, want, slot, alone, time.monotonic() + within)
 
     def _may_claim(self) -> bool:
-        return self._closing is None and self._allowance > 0 and bool(self._free_slots)
+        return self._progress.open and self._progress.allowance > 0 and bool(self._free_slots)
 
     def _exchange(self, queue: str, reports: list[Report], want: Want | None) -> Reply:
         began = time.monotonic()
+        for report in reports:
+            report.held.endings_sent += report.last
         try:
             reply = self._driver.exchange(queue, [report.settlement for report in reports], want)
         except PartlyExchanged as partly:
-            if self._closing is not None and not want:
+            if not (self._progress.open or want):
                 raise
             reply = partly.reply
             reports = [report for report in reports if report.held.token not in partly.unreached]
         self._round_trip = min(time.monotonic() - began, 1.0)
         for report in reports:
             held = report.held
-            self._allowance += report.unstarted
+            self._progress.allowance += report.unstarted
+            held.endings_sent -= report.last
             if held.token in reply.lost:
                 self._lose(held)
             if report.last:
@@ -202,30 +201,24 @@ class Pump:
         """Hand a new claim to the lanes. Returns whether there was one."""
         source, now = request.source, time.monotonic()
         self._rota.looked(source, now, reply.retry_in)
-        self._suspects = None
+        self._suspects.source = None
         if reply.claim is None:
             self._release(request.slot)
             source.size = 1  # What comes after a lull may be slow, however fast the rush was.
             return False
         held = Held(reply.claim, self._backend.signer, self._board, request.slot, request.start_by)
         self._held[held.token] = held
-        self._allowance -= (runnable := len(held.seqs))
-        if suspects := [index for index, history in held.histories.items() if history.suspect]:
-            # Nothing more is claimed until the lanes are clear, or while a suspect runs.
-            self._suspects, self._suspects_at = (
-                source,
-                inf if request.alone else now + _SUSPECT_POLL,
-            )
-            runnable = 1 if request.alone else min(suspects)
-        if self._closing is not None:
-            runnable = 0
+        progress = self._progress
+        progress.allowance -= len(held.seqs)
+        runnable = 0
+        if progress.open and not self._board.stopping():
+            runnable = self._suspects.screen(source, held, request.alone, now)
         if runnable:
-            self.found = True
+            progress.found = True
             self._board.phase = Phase.PROVEN
-        once = self._until.once is not None
-        self._dispatcher.dispatch(held, runnable, 1 if once else None)
-        if once and runnable:
-            self._closing = now
+            if progress.once:
+                progress.close()
+        self._dispatcher.dispatch(held, runnable, 1 if progress.once else None)
         if self._board.stopping():
             self._dispatcher.recall()
         if not held.width or runnable < len(held.seqs):
@@ -237,14 +230,15 @@ class Pump:
         self._free_slots.append(slot)
 
     def _lose(self, held: Held) -> None:
-        self._dispatcher.recall()
-        if not held.lost:
+        # A claim is also gone if its last settlement got through and only the reply was lost.
+        if not (held.lost or held.endings_sent):
             held.lost = True
+            self._dispatcher.recall()
             log.warning("A claim on %s was lost, so its messages may run again.", held.queue)
 
     def _give_back(self, now: float) -> None:
         for lanes in self._dispatcher.lanes:
-            if lanes.jobs and now - lanes.offered_at >= _HOARDING and self._until.once is None:
+            if lanes.jobs and now - lanes.offered_at >= _HOARDING and not self._progress.once:
                 for queue in lanes.recall():
                     source = self._rota.sources[queue]
                     source.size, source.stuck_on = 1, lanes
@@ -252,36 +246,18 @@ class Pump:
             for held in self._held.values():
                 held.give_back_the_rest()
 
-    def _check_limits(self, now: float) -> None:
-        if self._board.stopping() or now - self._began >= self._until.seconds:
-            self._close(now)
-
-    def _check_drained(self) -> None:
-        """With no claim in hand, see whether the shift has done what it was for."""
-        now, until, rota = time.monotonic(), self._until, self._rota
-        if self._allowance <= 0:
-            self._close(now)
-        elif until.once is not None:
-            if rota.all_seen() and now - self._began >= until.once:
-                self._close(now)
-        elif until.empty and self._closing is None and rota.dormant(now) == len(rota.sources):
-            self.emptied = is_empty(self._driver.stats(list(rota.sources)))
-            if self.emptied:
-                self._close(now)
-
-    def _close(self, now: float) -> None:
+    def _close(self) -> None:
         self._dispatcher.recall()
-        if self._closing is None:
-            self._closing = now
+        self._progress.close()
 
     def _is_over(self) -> bool:
-        if self._closing is None:
+        if (closed_at := self._progress.closed_at) is None:
             return False
         outage = self._upkeep.outage_since
         if not self._held and (outage is not None or not self._request):
             return True
         now = time.monotonic()
-        if outage is None or now - max(outage, self._closing) < _LAST_WAIT:
+        if outage is None or now - max(outage, closed_at) < _LAST_WAIT:
             return False
         if not all((report := held.report(now)) and report.last for held in self._held.values()):
             return False
@@ -289,20 +265,17 @@ class Pump:
         return True
 
     def _sleep(self, ticking: bool) -> None:
-        now, until = time.monotonic(), self._until
+        now, idle = time.monotonic(), not self._held
         wake = now + (_TICK if ticking else 1.0)
-        descriptors = self._rota.listen(now) if self._may_claim() and not self._suspects else ()
+        descriptors: Sequence[int] = ()
         if self._may_claim():
-            if not self._suspects:
+            if self._suspects.source:
+                wake = min(wake, self._suspects.due(idle))
+            else:
+                descriptors = self._rota.listen(now)
                 wake = min(wake, self._rota.due())
-            elif self._suspects.room():
-                wake = min(wake, self._suspects_at if self._held else now)
-        if self._closing is None:
-            wake = min(wake, self._upkeep.due, self._began + until.seconds)
-            if until.empty and not self._held:
-                wake = min(wake, now + 0.1)  # No hint comes when another worker acks.
-            if until.once is not None and self._began + until.once > now:
-                wake = min(wake, self._began + until.once)
+        if self._progress.open:
+            wake = min(wake, self._upkeep.due, self._progress.due(now, idle))
         else:
             wake = min(wake, now + self._backend.lease / 6)
         if wake > now:

@@ -3,7 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, nullcontext, suppress
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from workline.consumer.lanes import Lanes, TaskLanes, ThreadLanes
 from workline.consumer.plan import Plan
 from workline.consumer.pump import Pump
 from workline.consumer.sources import Rota, Source
-from workline.consumer.until import Until
+from workline.consumer.until import Progress, Until
 from workline.consumer.upkeep import Upkeep
 from workline.drivers.base import Driver
 from workline.errors import UsageError
@@ -42,12 +43,13 @@ class Shift:
             handler.decode  # noqa: B018 - a class that can't be read is refused now.
         driver = supervision.driver if supervision else backend.driver
         self._plan = plan
-        self._supervised = supervision is not None
         # One that is to end by itself would hang on a backend that was never there.
-        self._patient = self._supervised or not (until.empty or until.once is not None)
+        self._patient = supervision is not None or not (until.empty or until.once is not None)
         self._board = supervision.board if supervision else Board(new_owner(), lanes)
         self._alarm = Alarm()
-        self._setting = Setting(driver, backend.packer, self._board, plan.registry.middleware)
+        interrupts = () if supervision else (KeyboardInterrupt,)
+        middleware = plan.registry.middleware
+        self._setting = Setting(driver, backend.packer, self._board, middleware, interrupts)
         self._threads = ThreadLanes(self._setting, range(plan.threads), self._alarm.ring)
         self._tasks = TaskLanes(self._setting, range(plan.threads, lanes), self._alarm.ring)
         self._dispatcher = Dispatcher(self._setting, handlers, self._threads, self._tasks)
@@ -56,8 +58,16 @@ class Shift:
         if until.once is None:
             presence = Presence(driver, self._board.owner, plan.queues, lanes)
         upkeep = Upkeep(backend, driver, plan.declared, plan.schedules, presence)
-        self.pump = Pump(
-            backend, driver, self._board, self._dispatcher, self._rota, upkeep, until, self._alarm
+        self.progress = progress = Progress(until)
+        self._pump = Pump(
+            backend,
+            driver,
+            self._board,
+            self._dispatcher,
+            self._rota,
+            upkeep,
+            progress,
+            self._alarm,
         )
         self._lane_threads: list[threading.Thread] = []
         self._pump_thread: threading.Thread | None = None
@@ -72,13 +82,13 @@ class Shift:
                 self._alarm.close()
                 raise UsageError("An event loop is running here. Use `await consumer.arun()`.")
             return asyncio.run(self.arun())
-        lifespan: Any = registry.lifespan() if registry.lifespan else nullcontext()
-        with self._alarm, lifespan as self._setting.state:
-            try:
-                self._start(self._threads.numbers[1:])
-                self._threads.work(0, passing=() if self._supervised else (KeyboardInterrupt,))
-            finally:
-                self._wind_down()
+        lifespan: Any = registry.lifespan or nullcontext
+        with ExitStack() as stack:
+            stack.callback(self._close_unstarted)
+            self._setting.state = stack.enter_context(lifespan())
+            stack.callback(self._wind_down)
+            self._start(self._threads.numbers[1:])
+            self._threads.work(0)
         return None
 
     async def arun(self) -> None:
@@ -91,7 +101,7 @@ class Shift:
 
         self._end = end
         async with AsyncExitStack() as stack:
-            stack.enter_context(self._alarm)
+            stack.callback(self._close_unstarted)
             lifespan = self._plan.registry.lifespan
             manager = lifespan() if lifespan else nullcontext()
             if isinstance(manager, AbstractAsyncContextManager):
@@ -99,7 +109,7 @@ class Shift:
             else:
                 self._setting.state = stack.enter_context(manager)
             try:
-                self._tasks.start()
+                self._tasks.start(self._fail)
                 self._start(self._threads.numbers)
                 await ended.wait()
             finally:
@@ -107,7 +117,11 @@ class Shift:
                 try:
                     await self._tasks.cancel()
                 finally:
-                    await asyncio.to_thread(self._wind_down)
+                    # Stuck handlers may have filled the loop's own executor.
+                    executor = ThreadPoolExecutor(1, "workline-wind-down")
+                    wound_down = loop.run_in_executor(executor, self._wind_down)
+                    executor.shutdown(wait=False)
+                    await asyncio.shield(wound_down)
 
     def stop(self) -> None:
         """Start no more messages, and end when the running ones have. Safe in a signal handler."""
@@ -130,32 +144,45 @@ class Shift:
         self._board.phase = Phase.WORKING
         for lane in lanes:
             self._lane_threads.append(self._spawn(f"lane-{lane}", self._threads.work, lane))
-        self._pump_thread = self._spawn("pump", self.pump.run, self._patient)
+        self._pump_thread = self._spawn("pump", self._pump.run, self._patient)
 
     def _spawn(self, name: str, work: Callable[[Any], None], argument: object) -> threading.Thread:
         def run() -> None:
             try:
                 work(argument)
             except BaseException as error:
-                self._error = error
-                self.stop()
-            finally:  # A lane ends only after the pump, or on an error.
-                self._threads.close()
-                self._end()
+                self._fail(error)
+            else:  # A lane ends only after the pump.
+                self._end_lanes()
 
         thread = threading.Thread(target=run, name=f"workline-{name}", daemon=True)
         thread.start()
         return thread
+
+    def _fail(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self.stop()
+        self._end_lanes()
+
+    def _end_lanes(self) -> None:
+        self._threads.close()
+        self._end()
+
+    def _close_unstarted(self) -> None:
+        # A pump needs its alarm to the end, even if a second interruption leaves it behind.
+        if self._pump_thread is None:
+            self._alarm.close()
 
     def _wind_down(self) -> None:
         self.stop()
         self._threads.close()
         for thread in self._lane_threads:
             thread.join()
-        self.pump.desert()
+        self._pump.desert()
         if self._pump_thread:
             self._pump_thread.join()
         self._rota.close()
+        self._alarm.close()
         if self._error:
             raise self._error
 

@@ -38,6 +38,7 @@ class Upkeep:
         self._presence_at = 0.0 if presence else inf
         self._renew_at = 0.0
         self._schedules_at = 0.0
+        self._ticks_refused = False
         #: Whether the backend has ever answered.
         self.connected = False
         #: When the present outage began, on the monotonic clock.
@@ -68,7 +69,8 @@ class Upkeep:
         """Do what else is due, and return the queues that got messages back."""
         if now >= self._schedules_at:
             # Looking again each second follows a wall clock that is set forward.
-            self._schedules_at = now + min(self._scheduler.send_due(), 1.0)
+            self._schedules_at = now + min(self._send_ticks(), 1.0)
+        self._hold_off_if_away(now)
         return self._sweeper.sweep()
 
     def show_presence(self, claims: Iterable[Held], now: float) -> None:
@@ -76,13 +78,13 @@ class Upkeep:
         if self._presence and now >= self._presence_at:
             self._presence_at = now + BEAT
             to_wall = self._driver.now() - now
-            self._presence.publish(
-                [
-                    Running(each.name, each.id, held.queue, held.began + to_wall)
-                    for held in claims
-                    for each in held.running()
-                ]
-            )
+            running = [
+                Running(each.name, each.id, held.queue, held.began + to_wall)
+                for held in claims
+                for each in held.running()
+            ]
+            with suppress(BackendError):  # A full backend refuses it, and must still be drained.
+                self._presence.publish(running)
 
     def leave(self) -> None:
         """Withdraw the worker's presence, unless that means waiting for the backend."""
@@ -102,9 +104,25 @@ class Upkeep:
 
     def succeeded(self, began: float) -> None:
         """Note that a round of calls, begun at this monotonic time, has gone through."""
-        now = time.monotonic()
+        self._hold_off_if_away(began)
         if self.outage_since is not None:
-            log.warning("The backend is back after %.1f s.", now - self.outage_since)
-        if self.outage_since is not None or now - began > max(self._lease / 3, 0.25):
-            self._sweeper.hold_off()
+            log.warning("The backend is back after %.1f s.", time.monotonic() - self.outage_since)
         self.outage_since = None
+
+    def _hold_off_if_away(self, began: float) -> None:
+        """A frozen backend fails no call, but answers late, and leases run out meanwhile."""
+        if self.outage_since is not None or time.monotonic() - began > max(self._lease / 3, 0.25):
+            self._sweeper.hold_off()
+
+    def _send_ticks(self) -> float:
+        """Send what schedules are due, and return the seconds until the next."""
+        try:
+            wait = self._scheduler.send_due()
+        except BackendError as error:
+            self._driver.notes("worker", "")  # If it answers, it is only full, and needs draining.
+            if not self._ticks_refused:
+                log.error("Schedules can't send for now: %s", error)
+            self._ticks_refused = True
+            return inf
+        self._ticks_refused = False
+        return wait

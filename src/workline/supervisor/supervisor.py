@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.context import ForkContext, SpawnContext
 
 from workline.app import App
@@ -65,6 +66,8 @@ class Supervisor:
         signal.signal(signal.SIGINT, self._on_stop_signal)
         signal.signal(signal.SIGUSR1, self._on_dump_signal)
         announce(self._plan, self._app.namespace)
+        # First, so that no thread is in the middle of the driver's imports at a fork.
+        self._check_backend()
         self._keeper = Keeper(self._plan, self._live_tokens)
         if orders.http:
             pages = {
@@ -73,12 +76,10 @@ class Supervisor:
             }
             port = health.serve(*orders.http, pages)
             log.info("Serving %s on http://%s:%d", " and ".join(pages), orders.http[0], port)
-        self._check_backend()
-        if orders.reload:
-            reloading.on_change(self._on_change)
         try:
-            while self._workers or (self._wanted and self._stopping_since is None):
-                self._beat()
+            with reloading.watching(self._on_change) if orders.reload else nullcontext():
+                while self._workers or (self._wanted and self._stopping_since is None):
+                    self._beat()
         finally:
             for worker in self._workers:
                 worker.kill()
@@ -126,7 +127,7 @@ class Supervisor:
         try:
             worker = Worker(self._context, self._orders, lanes, self._app.driver)
         except OSError as error:
-            self._back_off(f"A worker could not be started ({error})")
+            self._back_off(f"A worker could not be started ({error})", time.monotonic())
             return False
         self._workers.append(worker)
         log.info("Worker %d started.", worker.pid)
@@ -137,27 +138,28 @@ class Supervisor:
         phase, remains = worker.board.phase, worker.remains()
         self._keeper.bury(worker.relay, remains)
         news = f"Worker {worker.pid} {describe_exit(remains.exit_code)}"
-        young = time.monotonic() - worker.started_at < _SETTLING_IN
+        told = worker.kill_at is not None
         if phase is Phase.EMPTIED:
             self._wanted -= 1
-        elif remains.killed:
+        if remains.killed:
             why = "a handler timed out" if remains.timed_out else "it was still busy"
             log.warning("Worker %d was killed, since %s.", worker.pid, why)
-        elif phase is Phase.RETIRED or worker.kill_at is not None:
+        elif (told or phase >= Phase.RETIRED) and remains.exit_code in (0, -signal.SIGTERM):
             log.info("Worker %d has retired.", worker.pid)
-        elif phase is Phase.STARTING or (
-            phase is Phase.WORKING and young and remains.exit_code > 0
-        ):
-            self._back_off(f"{news} as it started")
+        elif not told and _failed_to_start(worker, remains.exit_code):
+            self._back_off(f"{news} as it started", worker.started_at)
             return
         else:
             log.error("%s.", news)
         self._failed_starts = 0
 
-    def _back_off(self, news: str) -> None:
-        self._failed_starts += 1
-        pause = min(0.1 * 2 ** min(self._failed_starts, 16), _LONGEST_BACKOFF)
-        self._start_at = time.monotonic() + pause
+    def _back_off(self, news: str, started_at: float) -> None:
+        # Workers that were started together, and fail together, count as one try.
+        if started_at >= self._start_at or not self._failed_starts:
+            self._failed_starts += 1
+            longest = min(0.1 * 2 ** min(self._failed_starts, 16), _LONGEST_BACKOFF)
+            self._start_at = time.monotonic() + longest
+        pause = max(0.0, self._start_at - time.monotonic())
         if self._orders.until.empty and self._failed_starts >= _MOST_FAILED_STARTS:
             log.error("%s. Giving up after %d tries.", news, self._failed_starts)
             self._exit_code = 1
@@ -232,9 +234,17 @@ class Supervisor:
             self._stop()
 
 
+def _failed_to_start(worker: Worker, exit_code: int) -> bool:
+    """Whether a worker died in a way that the next one probably will too."""
+    phase, young = worker.board.phase, time.monotonic() - worker.started_at < _SETTLING_IN
+    from_outside = exit_code == -signal.SIGKILL
+    return phase is Phase.STARTING or (phase is Phase.WORKING and young and not from_outside)
+
+
 def _context(method: str | None) -> ForkContext | SpawnContext:
     # Forking without an exec is unsafe on macOS once system libraries have been used.
     method = method or multiprocessing.get_start_method(allow_none=True)
     if method == "fork" or (method is None and sys.platform == "linux"):
         return multiprocessing.get_context("fork")
+    resource_tracker.ensure_running()  # Left to the first start, it would unblock signals there.
     return multiprocessing.get_context("spawn")

@@ -4,19 +4,22 @@ import os
 import signal
 import time
 from contextlib import suppress
+from math import inf
 from multiprocessing.context import ForkContext, SpawnContext
+from multiprocessing.heap import Arena
 
 import psutil
 
 from workline import processes
-from workline.consumer.board import Board
+from workline.consumer.board import Board, Phase
 from workline.drivers.base import Driver
-from workline.processes import Inbox
 from workline.recovery import new_owner
+from workline.stacks import ask_for_stacks
 from workline.supervisor import child
 from workline.supervisor.orders import Orders
 from workline.supervisor.relay import Relay
 from workline.supervisor.remains import Place, Remains
+from workline.waiting import Inbox
 
 #: After the grace, a worker has this long to cancel its async handlers before it is killed.
 _LAST_MOMENT = 1.0
@@ -28,13 +31,13 @@ class Worker:
     def __init__(
         self, context: ForkContext | SpawnContext, orders: Orders, lanes: int, driver: Driver
     ) -> None:
-        memory = context.RawArray("B", Board.size(lanes))
-        self.board = Board(new_owner(), lanes, memory)
+        memory = Arena(Board.size(lanes))  # Unlike a RawArray, it takes up only what is used.
+        self.board = Board(new_owner(), lanes, memory.buffer)
         stacks, their_stacks = context.Pipe(duplex=False)
         line, their_line = context.Pipe()
         arguments = orders, os.getpid(), self.board.owner, memory, their_stacks, their_line
         self._process = context.Process(target=child.work, args=arguments, name="workline-worker")
-        with stacks, their_stacks, their_line:
+        with stacks, their_stacks, their_line, processes.signals_held():
             self._process.start()
             self._stacks = Inbox(os.dup(stacks.fileno()))
         self.pid = self._process.pid or 0
@@ -43,6 +46,7 @@ class Worker:
         self._grace = orders.grace
         #: When it will be killed, once it has been asked to stop.
         self.kill_at: float | None = None
+        self._exit_by = inf
         self._killed = False
         self._timed_out: set[Place] = set()
         self._stuck_in = ""
@@ -64,8 +68,8 @@ class Worker:
             return False
 
     def stacks(self) -> str:
-        """Ask it what its threads are doing."""
-        return processes.dump_stacks(self.pid, self._stacks)
+        """Ask it what its threads and tasks are doing."""
+        return ask_for_stacks(self.pid, self._stacks)
 
     def stop(self, cancels: bool) -> None:
         """Ask it to stop within the grace. `cancels` says that it can end handlers by itself."""
@@ -86,12 +90,15 @@ class Worker:
         now = time.monotonic()
         if self._killed:
             return
+        if self.board.phase >= Phase.RETIRED:
+            # Its lifespan, or a thread that a handler left behind, may keep it from exiting.
+            self._exit_by = min(self._exit_by, now + self._grace + _LAST_MOMENT)
         if overdue := set(self.board.overdue(now)):
             self._stuck_in = self.stacks()
             if still_overdue := overdue & set(self.board.overdue(now)):
                 self._timed_out = still_overdue
                 self.kill()
-        elif self.kill_at is not None and now >= self.kill_at:
+        elif now >= min(self._exit_by, self.kill_at or inf):
             self.kill()
 
     def remains(self) -> Remains:
