@@ -30,8 +30,9 @@ def pytest_generate_tests(metafunc):
     kinds = [
         kind
         for kind in KINDS
-        if (kind.shared or "shared_backend" not in metafunc.fixturenames)
-        and (kind.server or "private_backend" not in metafunc.fixturenames)
+        if kind.runs(metafunc.definition)
+        and (kind.shared or "shared_backend" not in metafunc.fixturenames)
+        and ((kind.server and kind.private) or "private_backend" not in metafunc.fixturenames)
         and (not features or kind.supports(*features))
     ]
     metafunc.parametrize("backend_kind", kinds, ids=lambda kind: kind.name)

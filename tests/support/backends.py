@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from tests.support.servers import Server
-from workline.drivers import open_driver
+from workline.drivers import open_driver, open_shards
 from workline.errors import Unsupported, UsageError
 
 
@@ -19,11 +19,22 @@ class Kind:
     server: type[Server] | None = None
     #: Whether other processes can reach it.
     shared: bool = True
+    #: Whether a test may have a server of its own, to kill, freeze or put behind a proxy.
+    private: bool = True
+    #: If there are any, it runs only the tests whose id holds one of these.
+    only: tuple[str, ...] = ()
+    #: The names of the tests that can't hold on it.
+    but: frozenset[str] = frozenset()
+
+    def runs(self, test):
+        """Whether a test function, as pytest has collected it, is for this kind."""
+        chosen = not self.only or any(part in test.nodeid for part in self.only)
+        return chosen and test.name not in self.but
 
     def supports(self, *features):
         """Whether its driver's `require` accepts all of these."""
         try:
-            driver = open_driver(self.url.format(folder="."), "workline")
+            driver = _open(self.url.format(folder="."), "workline")
             for feature in features:
                 driver.require(feature)
         except UsageError as error:
@@ -35,6 +46,11 @@ class Kind:
         """A fresh namespace, on `server` if this kind has one."""
         url = server.url if server else self.url.format(folder=folder)
         return Backend(self, url, fresh_namespace(), server)
+
+
+def _open(url, namespace):
+    urls = url.split()
+    return open_shards(urls, namespace) if len(urls) > 1 else open_driver(url, namespace)
 
 
 def fresh_namespace():
@@ -63,10 +79,10 @@ class Backend:
 
     def driver(self):
         """A new driver, for the caller to close."""
-        return open_driver(self.url, self.namespace)
+        return _open(self.url, self.namespace)
 
     def app(self, **options):
         """A new `App` with these options."""
         from workline import App
 
-        return App(self.url, namespace=self.namespace, **options)
+        return App(self.url.split(), namespace=self.namespace, **options)

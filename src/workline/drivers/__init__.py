@@ -16,6 +16,8 @@ _BACKENDS = {
     "unix": ("redis", "redis"),
     "redis+sentinel": ("redis", "redis"),
     "redis+cluster": ("redis", "redis"),
+    "rediss+sentinel": ("redis", "redis"),
+    "rediss+cluster": ("redis", "redis"),
     "postgresql": ("postgres", "postgres"),
     "postgres": ("postgres", "postgres"),
     "beanstalkd": ("beanstalkd", ""),

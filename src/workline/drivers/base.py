@@ -27,7 +27,19 @@ PATIENCE: Final = 8.0
 Change = Literal["retry", "delete", "move"]
 
 
-class PartlyExchanged(Unavailable):
+class ShardDown(Unavailable):
+    """A call needed a shard that is down. Calls that need only the others may succeed."""
+
+
+class PartlyStored(ShardDown):
+    """A put stored all of its entries but some, whose shards are down."""
+
+    unstored: Sequence[Entry] = ()
+    #: What `put` would have returned for the others.
+    turned_away: dict[str, str]
+
+
+class PartlyExchanged(ShardDown):
     """An exchange reached some shards and not others. A caller may go on with what it did."""
 
     reply: Reply
@@ -168,6 +180,10 @@ class Driver(ABC):
     @abstractmethod
     def close(self) -> None:
         """Close this process's connections. A later call opens new ones."""
+
+    def shards(self) -> dict[str, str | None]:
+        """Give each shard's location, and what is wrong with it, or None. Unsharded, it is {}."""
+        return {}
 
     def require(self, feature: str) -> None:  # noqa: B027
         """Raise `Unsupported` if the backend has no place for a feature, named as users write it.

@@ -20,7 +20,7 @@ GROUP_BROKEN: Final = b'{"error":"A member of its group was cancelled, deleted o
 
 
 class Entry(Struct, array_like=True, gc=False):
-    """One row to store. Without an `id` it has only the first four fields."""
+    """One row to store. Without an `id` it has only the first four fields, and `batch`."""
 
     queue: str
     data: bytes
@@ -46,6 +46,8 @@ class Entry(Struct, array_like=True, gc=False):
     history: bytes = b""
     #: Store it as failed, unless its key blocks it.
     failed: bool = False
+    #: Entries with one name here, and no key or slot, go to one shard. It is not stored.
+    batch: str = ""
 
 
 class Row(Struct, array_like=True, gc=False):

@@ -78,6 +78,7 @@ class Packer:
             if delay is not None:
                 raise UsageError("A send has both delay= and at=. Keep one of them.")
             route.delay = units.seconds(max(0.0, units.instant(at, "at=") - now), "The time to at=")
+        route.together = bool(options.get("together"))
         if (headers := options.get("headers")) is not None:
             route.meta = Meta(headers=_checked_headers(headers))
         if (expires_in := options.get("expires_in")) is not None:
@@ -172,16 +173,23 @@ def chunks(
         )
     remaining = iter(items)
     parcel, step = Parcel(), 32
+    name = envelope.new_ids(1)[0] if route.together else ""
     while batch := list(islice(remaining, step)):
         pack(batch, route, parcel)
         count, size = len(parcel.ids), parcel.size
         if count >= CHUNK_MESSAGES or size >= CHUNK_BYTES:
-            yield parcel
+            yield _in_batch(parcel, name)
             parcel = Parcel()
         fits = (CHUNK_BYTES - parcel.size) * count // size + 1
         step = min(CHUNK_MESSAGES - len(parcel.ids), fits)
     if parcel.ids:
-        yield parcel
+        yield _in_batch(parcel, name)
+
+
+def _in_batch(parcel: Parcel, name: str) -> Parcel:
+    for entry in parcel.entries if name else ():
+        entry.batch = name
+    return parcel
 
 
 def _checked_headers(headers: Any) -> dict[str, str]:
@@ -220,10 +228,11 @@ def add_run(entries: list[Entry], entry: Entry) -> None:
         last = entries[-1]
         if (
             (last.id, last.queue, last.priority) == ("", entry.queue, entry.priority)
+            and last.batch == entry.batch
             and last.count + entry.count <= _RUN_MESSAGES
             and len(last.data) + len(entry.data) < _RUN_BYTES
         ):
             data = b"\n".join((last.data, entry.data))
-            entries[-1] = Entry(last.queue, data, last.count + entry.count, last.priority)
+            entries[-1] = replace(last, data=data, count=last.count + entry.count)
             return
     entries.append(entry)

@@ -23,6 +23,8 @@ class SendOptions(TypedDict, total=False):
     expires_in: Duration | None
     #: Strings that the handler finds in `ctx.headers`.
     headers: Mapping[str, str] | None
+    #: Keep the messages of a `send_many` on one shard, and so in order. A key still has its own.
+    together: bool
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from workline.drivers.base import PATIENCE, Driver
+from workline.drivers.base import PATIENCE, Driver, PartlyStored
 from workline.drivers.records import Entry
 from workline.errors import NotConfirmed, Unavailable
 from workline.producer.packing import CHUNK_BYTES, Parcel, add_run
@@ -118,9 +118,19 @@ class Writer:
             except Exception as error:
                 outcome = error
             for request in requests:
-                request.outcome = outcome
+                request.outcome = _share(outcome, request.parcel)
                 with suppress(RuntimeError):  # Its event loop may have closed.
                     request.wake()
+
+
+def _share(outcome: dict[str, str] | Exception, parcel: Parcel) -> dict[str, str] | Exception:
+    """What a shared write means for one parcel: it fails only if it needed a shard that is down."""
+    if not isinstance(outcome, PartlyStored):
+        return outcome
+    # Runs were joined for the write, so those are told apart only by where they were going.
+    unstored = {(entry.id, entry.queue, entry.batch) for entry in outcome.unstored}
+    missed = any((entry.id, entry.queue, entry.batch) in unstored for entry in parcel.entries)
+    return outcome if missed else outcome.turned_away
 
 
 def stored_ids(parcel: Parcel, turned_away: dict[str, str]) -> list[str]:

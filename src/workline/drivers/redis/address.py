@@ -43,6 +43,11 @@ class Address:
             commands.append(("SELECT", database))
         return commands
 
+    def client_options(self) -> dict[str, Any]:
+        """Its login and TLS settings, as redis-py's clients take them."""
+        options = {k: v for k, v in self._options.items() if k not in ("host", "port", "db")}
+        return {**options, "ssl": True} if self._kind is redis.SSLConnection else options
+
     def dial(self, seconds: float) -> socket.socket:
         """Open a socket within about this long."""
         # Half is for connecting, and half for the TLS handshake.

@@ -19,7 +19,7 @@ from workline.drivers.records import (
 )
 from workline.drivers.redis import scripts, wire
 from workline.drivers.redis.server import Server
-from workline.drivers.redis.watch import RedisWatch
+from workline.drivers.redis.watch import RedisWatch, channel
 
 #: A single plain message up to this size is appended to its queue's open run.
 _SMALL = 2048
@@ -31,7 +31,7 @@ class RedisDriver(Driver):
     name = "Redis"
 
     def __init__(self, server: Server, root: str) -> None:
-        self.location = server.address.location
+        self.location = server.finder.location
         self._server = server
         self._run = server.run
         self._root = root.encode()
@@ -64,7 +64,8 @@ class RedisDriver(Driver):
         return [wire.claim(each) for each in self._run(scripts.ABANDONED, self._root, request)]
 
     def watch(self, queues: Sequence[str]) -> Watch:
-        return RedisWatch(self._server.address, self._root, queues)
+        channels = {channel(self._root, queue): queue for queue in queues}
+        return RedisWatch(self._server.finder, self._root, channels)
 
     def configure(self, queue: str, layer: Layer, limits: Limits) -> None:
         request = wire.Request()
@@ -112,11 +113,11 @@ class RedisDriver(Driver):
     def warnings(self) -> list[str]:
         # A script shows what INFO doesn't: whether this user and this version can use the keys.
         self.find("")
-        if self._server.survey().append_only:
+        if self._server.survey(self._root).append_only:
             return []
         return [
-            f"Redis at {self.location} has appendonly off, so a crash of the server loses recent "
-            "messages. Set appendonly yes."
+            f"Redis at {self._server.finder.location} has appendonly off, so a crash of the server "
+            "loses recent messages. Set appendonly yes."
         ]
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from workline.errors import BackendError, Unavailable
 _PASSING = (
     "BUSY",
     "CLUSTERDOWN",
+    "DEPOSED",
     "LOADING",
     "MASTERDOWN",
     "MISCONF",
@@ -26,6 +27,16 @@ def explain(reply: str, location: str) -> BackendError:
         return Unavailable(
             f"{server} is full: it has reached its maxmemory. "
             "Let workers drain the backlog, or raise maxmemory."
+        )
+    if reply.startswith("ASK"):
+        return Unavailable(
+            f"{server} is still migrating slot {reply.split()[1]}. "
+            "Wait for that, or run redis-cli --cluster fix if it was interrupted."
+        )
+    if reply.startswith("MOVED"):
+        return Unavailable(
+            f"{server} is part of a cluster, and slot {reply.split()[1]} is on another of its "
+            "servers. Use redis+cluster:// for it."
         )
     if reply.startswith(_PASSING):
         return Unavailable(f"{server} can't serve now: {reply}. Try again, or check the server.")

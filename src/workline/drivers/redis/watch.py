@@ -1,6 +1,6 @@
 """Wake-ups, by pub/sub."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 from threading import Thread
@@ -9,7 +9,7 @@ from time import monotonic
 from hiredis import ReplyError
 
 from workline.drivers.base import PATIENCE, Watch
-from workline.drivers.redis.address import Address
+from workline.drivers.redis.finder import Finder
 from workline.drivers.redis.link import BROKEN, Link
 from workline.errors import BackendError
 
@@ -19,12 +19,17 @@ _RETRY, _RETRY_IF_DENIED = 0.5, 60.0
 _FIRST_WAIT, _LATER_WAIT = 1.0, 0.05
 
 
+def channel(root: bytes, queue: str) -> bytes:
+    """Where the scripts publish a queue's wake-ups."""
+    return b"%swake:%s" % (root, queue.encode())
+
+
 class _Subscriber(Thread):
     """One try to subscribe, in a thread so that a silent server doesn't stall the caller."""
 
-    def __init__(self, address: Address, channels: Iterable[bytes]) -> None:
+    def __init__(self, finder: Finder, root: bytes, channels: Iterable[bytes]) -> None:
         super().__init__(name="workline-subscribe", daemon=True)
-        self._address, self._channels = address, channels
+        self._finder, self._root, self._channels = finder, root, channels
         self.link: Link | None = None
         self.retry = _RETRY
         self.start()
@@ -33,7 +38,7 @@ class _Subscriber(Thread):
         deadline = monotonic() + PATIENCE
         try:
             with suppress(BackendError, *BROKEN):
-                link = Link(self._address, deadline)
+                link = Link(self._finder.primary(self._root, deadline), deadline)
                 # The first confirmation means that the whole command has run.
                 link.call((b"SUBSCRIBE", *self._channels), deadline)
                 link.stop_waiting()
@@ -41,14 +46,16 @@ class _Subscriber(Thread):
         except ReplyError as error:
             if str(error).startswith("NOPERM"):
                 self.retry = _RETRY_IF_DENIED
+        if not self.link:
+            self._finder.doubt(self._root)
 
 
 class RedisWatch(Watch):
-    """A subscription to the queues' channels, which renews itself when it is lost."""
+    """A subscription to queues' channels on a root's server, which renews itself when lost."""
 
-    def __init__(self, address: Address, root: bytes, queues: Sequence[str]) -> None:
-        self._address = address
-        self._queues = {b"%swake:%s" % (root, queue.encode()): queue for queue in queues}
+    def __init__(self, finder: Finder, root: bytes, queues: Mapping[bytes, str]) -> None:
+        self._finder, self._root = finder, root
+        self._queues = queues
         self._link: Link | None = None
         self._subscriber: _Subscriber | None = None
         self._next_try = 0.0 if queues else inf
@@ -75,7 +82,7 @@ class RedisWatch(Watch):
 
     def _subscribe(self, wait: float) -> None:
         if not self._subscriber and monotonic() >= self._next_try:
-            self._subscriber = _Subscriber(self._address, self._queues)
+            self._subscriber = _Subscriber(self._finder, self._root, self._queues)
             self._subscriber.join(wait)
         if self._subscriber and not self._subscriber.is_alive():
             self._link = self._subscriber.link
