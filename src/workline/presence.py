@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct, json
 
 from workline.drivers.base import Driver
+from workline.forecast import samples
 
 #: A worker writes its note this often, and counts as gone when the note is three beats old.
 BEAT = 2.0
@@ -47,7 +48,7 @@ class Presence:
         self._started_at = driver.now()
 
     def publish(self, running: list[Running]) -> None:
-        """Say that the worker is here. It is called every `BEAT` seconds."""
+        """Say that the worker is here, and take its turn at sampling. Call it every `BEAT`."""
         note = WorkerNote(
             host=socket.gethostname(),
             pid=os.getpid(),
@@ -57,6 +58,7 @@ class Presence:
             running=running[:_MOST_LISTED],
         )
         self._driver.note("worker", self._owner, json.encode(note), 3 * BEAT)
+        samples.record(self._driver, lambda: workers(self._driver))
 
     def withdraw(self) -> None:
         """Say that the worker has gone."""

@@ -1,29 +1,68 @@
-"""The `workline` command. Each module here holds one command, or a few that belong together."""
+"""The `workline` command. Each module here holds one command, or a few that belong together.
 
-import sys
+All are imported at every start, so each imports what does its work only when it runs.
+"""
+
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
-from workline.cli import schedules, status, worker
+from workline.cli import (
+    changing,
+    check,
+    demo,
+    looking,
+    plan,
+    schedules,
+    send,
+    status,
+    steering,
+    transfer,
+    worker,
+)
 from workline.cli.common import complain, hide_password
-from workline.errors import UsageError, WorklineError
+from workline.errors import InvalidMessage, UsageError, WorklineError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Run a command. Bad input exits with 2, and trouble with the backend with 1."""
+        try:
+            return super().invoke(ctx)
+        except WorklineError as error:
+            complain(error)
+            raise typer.Exit(2 if isinstance(error, UsageError | InvalidMessage) else 1) from None
+
 
 commands = typer.Typer(
+    cls=_Commands,
     help="A fast, crash-safe work queue with typed messages.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # They would show local variables, passwords among them.
 )
-commands.command()(worker.worker)
-commands.command()(status.status)
-commands.command()(schedules.schedules)
+commands.command(rich_help_panel="Run")(worker.worker)
+commands.command(rich_help_panel="Run")(demo.demo)
+commands.command(rich_help_panel="Look")(status.status)
+commands.command("list", rich_help_panel="Look")(looking.list_messages)
+commands.command(rich_help_panel="Look")(looking.show)
+commands.command(rich_help_panel="Look")(schedules.schedules)
+commands.command(cls=check.Plugin, rich_help_panel="Look")(check.check)
+commands.command(rich_help_panel="Look")(plan.plan)
+commands.command(rich_help_panel="Change messages")(send.send)
+commands.command(rich_help_panel="Change messages")(changing.retry)
+commands.command(rich_help_panel="Change messages")(changing.move)
+commands.command(rich_help_panel="Change messages")(changing.delete)
+commands.command(rich_help_panel="Change messages")(changing.purge)
+commands.command(rich_help_panel="Steer queues")(steering.pause)
+commands.command(rich_help_panel="Steer queues")(steering.resume)
+commands.command(rich_help_panel="Steer queues")(steering.limit)
+commands.command(rich_help_panel="Backends")(transfer.export)
+commands.command("import", rich_help_panel="Backends")(transfer.import_backlog)
 
 
 def main() -> None:
-    """Run a command. Bad input exits with 2, and trouble with the backend with 1."""
+    """Run the command that the process's arguments name."""
     hide_password()
-    try:
-        commands(prog_name="workline")
-    except WorklineError as error:
-        complain(error)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    commands(prog_name="workline")

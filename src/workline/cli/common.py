@@ -1,15 +1,26 @@
 """Options and output that several commands share."""
 
 import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Annotated
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec import json
 
+from workline.app import App
+from workline.errors import BackendError
 from workline.logs import printable
 from workline.urls import redact
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.table import Table
+
+#: What JSON lets stand in a string, and a terminal may still take as a command.
+_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 Target = Annotated[
     str, typer.Argument(metavar="MODULE:APP", help="The app, such as shop:app.", show_default=False)
@@ -22,6 +33,31 @@ Namespace = Annotated[
     str | None, typer.Option(help="Default: $WORKLINE_NAMESPACE, or else workline.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Queues = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[QUEUE]...", help="Default: all queues.", show_default=False),
+]
+OneQueue = Annotated[str, typer.Argument(metavar="QUEUE", show_default=False)]
+
+#: The colour of each condition that a forecast gives.
+COLOURS = {
+    **dict.fromkeys(("empty", "keeping_up", "draining"), "green"),
+    **dict.fromkeys(("level", "limited", "blocked", "paused"), "yellow"),
+    **dict.fromkeys(("growing", "stalled", "no_worker"), "red"),
+    "measuring": "default",
+}
+
+
+@contextmanager
+def connect(url: str | None, namespace: str | None, *, existing: bool = False) -> Iterator[App]:
+    """An app on the backend that the options name. `existing` refuses to create an SQLite file."""
+    from workline.operations.finding import absence
+
+    shards = url.split() if url and all("://" in each for each in url.split()) else None
+    with closing(App(shards or url, namespace=namespace)) as app:
+        if existing and (missing := absence(app.driver)):
+            raise BackendError(missing)
+        yield app
 
 
 def hide_password() -> None:
@@ -38,8 +74,8 @@ def hide_password() -> None:
                 os.execve(sys.executable, [sys.executable, *launcher, *rest], environment)
 
 
-def complain(error: Exception) -> None:
-    """Print an error as one line."""
+def complain(error: Exception | str) -> None:
+    """Print an error or a warning as one line, on stderr."""
     print(f"workline: {one_line(str(error))}", file=sys.stderr)
 
 
@@ -48,16 +84,27 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def plural(count: int, noun: str = "message") -> str:
+    """A count with its noun."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def to_json(value: object) -> str:
+    """A value as one line of JSON that is also safe on a terminal."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.encode(value).decode())
+
+
 def print_json(value: object) -> None:
-    """Print a value as JSON that is also safe on a terminal."""
-    import json as standard
-
-    print(standard.dumps(json.decode(json.encode(value)), indent=2))
+    """Print a value as indented JSON."""
+    print(json.format(to_json(value), indent=2))
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows under their headings, with whole numbers to the right."""
-    from rich.console import Console
+def make_table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    layout: Mapping[str, Mapping[str, Any]] = {},
+) -> "Table":
+    """Lay out rows, with whole numbers to the right. `layout` has Rich's options by column."""
     from rich.table import Table
     from rich.text import Text
 
@@ -65,7 +112,28 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     table = Table(box=None, pad_edge=False)
     for at, column in enumerate(columns):
         numeric = any(type(row[at]) is int for row in listed)
-        table.add_column(column, justify="right" if numeric else "left", overflow="fold")
+        options: dict[str, Any] = {"justify": "right" if numeric else "left", "overflow": "fold"}
+        table.add_column(column, **{**options, **layout.get(column, {})})
     for row in listed:
-        table.add_row(*(Text(f"{c:,}" if type(c) is int else one_line(str(c))) for c in row))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+        cells = (f"{cell:,}" if type(cell) is int else cell for cell in row)
+        table.add_row(*(c if isinstance(c, Text) else Text(one_line(str(c))) for c in cells))
+    return table
+
+
+def print_table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    layout: Mapping[str, Mapping[str, Any]] = {},
+) -> None:
+    """Print rows under their headings. Into a pipe, each takes one line however long it is."""
+    display(make_table(columns, rows, layout))
+
+
+def display(picture: "RenderableType") -> None:
+    """Print what Rich can draw, with no spaces at the ends of lines."""
+    from rich.console import Console
+
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as drawn:
+        console.print(picture)
+    print("\n".join(line.rstrip(" ") for line in drawn.get().splitlines()), flush=True)

@@ -1,0 +1,1 @@
+"""The busy shop that `workline demo` plays, on a real queue with real workers."""
