@@ -1,5 +1,6 @@
 """PostgreSQL, and a pool in front of it."""
 
+import atexit
 import signal
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class PostgresServer(Server):
     greeting = "ready to accept connections"
     stop_signal = signal.SIGINT  # SIGTERM would wait for the clients to leave.
     refuses_root = True
+    _template = None
 
     def __init__(self, *settings, durable=False):
         super().__init__()
@@ -34,9 +36,18 @@ class PostgresServer(Server):
 
     def arguments(self):
         if not (self.folder / "data").exists():
-            options = "-D data -U workline -A trust -E UTF8 --no-sync"
-            self._run(Path(self.program).resolve().with_name("initdb"), *options.split())
+            self._run("cp", "-R", self._fresh_data(), "data")
         return ["-D", "data", *(f"--{setting}" for setting in self._settings)]
+
+    def _fresh_data(self):
+        """Copying a data folder is much quicker than making one, so each test process keeps one."""
+        if not PostgresServer._template:
+            maker = PostgresServer()
+            atexit.register(maker.close)
+            options = "-D data -U workline -A trust -E UTF8 --no-sync"
+            maker._run(Path(self.program).resolve().with_name("initdb"), *options.split())
+            PostgresServer._template = maker.folder / "data"
+        return PostgresServer._template
 
     def close(self):
         # An immediate shutdown frees its shared memory, which SIGKILL would leave behind.

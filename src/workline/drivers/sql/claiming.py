@@ -1,20 +1,18 @@
 """Choosing the next messages of a queue, within its pause and its limits."""
 
-from collections.abc import Iterator
 from math import inf
 
 from msgspec import Struct, json
 
 from workline.drivers.records import Claim, Limits, Piece, Reply, Want, in_force
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sql.tables import CLAIMED, DELAYED, READY, Stored
+from workline.drivers.sql.tables import CLAIMED, DELAYED, LIMITS, READY, Stored
 
 #: How many due messages one call makes ready, so that no transaction is long.
 PROMOTED_AT_ONCE = 2000
 
-#: A place in claim order: (rank, seq). The walk goes on after it.
-Position = tuple[int, int]
-_LAST_SEQ = 2**63 - 1
+#: When to look again if other transactions have reserved all the ready rows.
+_CONTENDED_SECONDS = 0.01
 
 _decode_limits = json.Decoder(Limits).decode
 
@@ -49,6 +47,12 @@ def read_queue(ledger: Ledger, queue: str) -> QueueRow:
     return QueueRow(*found[0]) if found else QueueRow()
 
 
+def set_queue(ledger: Ledger, queue: str, statement: str, value: object) -> None:
+    """Change one of a queue's settings."""
+    ledger.tables.write("create_queue", queue)
+    ledger.tables.write(statement, value, queue)
+
+
 def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
     """Make a claim, or return the one that has this token already."""
     tables, now = ledger.tables, ledger.now
@@ -57,11 +61,12 @@ def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
     info = read_queue(ledger, queue)
     if info.declared is None and want.declared is not None:
         info.declared = json.encode(want.declared)
-        tables.allocate(queue, 0)
-        tables.run("set_declared", info.declared, queue)
+        set_queue(ledger, queue, "set_declared", info.declared)
     if info.paused_until > now:
         return Reply(retry_in=info.paused_until - now)
     limits = in_force(*info.layers())
+    if (limits.rate or limits.max_running) and tables.lock(LIMITS, [queue]):
+        info = read_queue(ledger, queue)
     if info.delayed:
         info.ready += promote(ledger, queue)
 
@@ -75,18 +80,19 @@ def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
     if rows:
         reply.claim = Claim(want.token, queue, _pieces(rows), lifo, limited)
         seqs = json.encode([row.seq for row in rows])
-        tables.run("insert_claim", want.token, queue, now + want.lease, seqs, lifo, limited)
+        tables.write("insert_claim", want.token, queue, now + want.lease, seqs, lifo, limited)
         if limits.rate and limits.period:
-            tables.run("log_starts", want.token, queue, now + limits.period + want.slack, taken)
+            tables.write("log_starts", want.token, queue, now + limits.period + want.slack, taken)
             ledger.totals[queue]["started"] += taken
 
-    if taken == info.ready:
+    if taken >= info.ready:
         due = tables.run("first_due", queue)[0][0] if info.delayed else None
         reply.retry_in = inf if due is None else max(0.0, due - now)
     elif taken >= starts:
-        reply.retry_in = tables.run("first_start", queue)[0][0] - now
+        first = tables.run("first_start", queue)
+        reply.retry_in = first[0][0] - now if first else 0.0
     elif taken < places:
-        reply.retry_in = 0.0
+        reply.retry_in = 0.0 if taken or not room else _CONTENDED_SECONDS
     return reply
 
 
@@ -94,7 +100,7 @@ def read_claims(ledger: Ledger, statement: str, *values: object) -> list[Claim]:
     """Read what is left of the claims that a statement selects."""
     claims = []
     for token, queue, seqs, lifo, limited in ledger.tables.run(statement, *values):
-        rows = ledger.load(json.decode(seqs))
+        rows = ledger.tables.load(json.decode(seqs))
         rows.sort(key=lambda row: (row.rank, -row.seq if lifo else row.seq))
         claims.append(Claim(token, queue, _pieces(rows), bool(lifo), bool(limited)))
     return claims
@@ -109,34 +115,11 @@ def promote(ledger: Ledger, queue: str) -> int:
     return count
 
 
-def walk(
-    ledger: Ledger, queue: str, state: str, lifo: bool, step: int, after: Position | None = None
-) -> Iterator[tuple[int, int, int, int]]:
-    """Yield (rank, seq, count, size) for a state's rows in claim order, reading ever more."""
-    run = ledger.tables.run
-    rank, seq = after or (-(2**31) - 1, None)
-    while True:
-        if seq is None:
-            if not (ranks := run("next_rank", queue, state, rank)):
-                return
-            rank, seq = ranks[0][0], _LAST_SEQ if lifo else 0
-        rows = run("rows_before" if lifo else "rows_after", queue, state, rank, seq, step)
-        yield from rows
-        seq = rows[-1][1] if len(rows) == step else None
-        step = min(step * 2, 1024)
-
-
 def _take(ledger: Ledger, queue: str, count: int, size: int, lifo: bool) -> list[Stored]:
     if count <= 0:
         return []
-    seqs = []
-    for _, seq, messages, length in walk(ledger, queue, READY, lifo, step=min(count, 24)):
-        seqs.append(seq)
-        count -= messages
-        size -= length
-        if count <= 0 or size <= 0:
-            break
-    rows = ledger.load(seqs)
+    rows = ledger.tables.first_ready(queue, count, size, lifo)
+    count -= sum([row.count for row in rows])
     if count < 0:
         last = rows.pop()
         cut = last.seq - count if lifo else last.seq + last.count + count

@@ -24,10 +24,18 @@ from workline.drivers.records import (
     in_force,
 )
 from workline.drivers.sql.admitting import admit, advance
-from workline.drivers.sql.claiming import claim, read_claims, read_queue
-from workline.drivers.sql.inspecting import describe, queue_stats, scan_page
+from workline.drivers.sql.claiming import (
+    PROMOTED_AT_ONCE,
+    claim,
+    promote,
+    read_claims,
+    read_queue,
+    set_queue,
+)
+from workline.drivers.sql.inspecting import all_stats, describe, has_due, scan_page
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sql.settling import apply_change, settle
+from workline.drivers.sql.tables import MARKS
 
 T = TypeVar("T")
 
@@ -38,6 +46,8 @@ class Access(Enum):
     READ = auto()
     #: A power cut may undo it, which only means that messages are delivered again.
     WRITE = auto()
+    #: Even a server's crash may undo it, and it should wait for as little as it can.
+    UPKEEP = auto()
     #: It is on disk when it returns.
     SYNC = auto()
 
@@ -47,7 +57,10 @@ class SqlDriver(Driver):
 
     @abstractmethod
     def transact(self, access: Access, work: Callable[[Ledger], T]) -> T:
-        """Run `work` in a transaction, write the ledger's totals, commit, and wake its queues."""
+        """Run `work` in a transaction, write the ledger's totals, commit, and wake its queues.
+
+        If the transaction has to be undone, `work` may be run again.
+        """
 
     def put(self, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:
         return self.transact(Access.SYNC, lambda ledger: store(ledger, entries, mark))
@@ -56,6 +69,8 @@ class SqlDriver(Driver):
         self, queue: str, settlements: Sequence[Settlement], want: Want | None = None
     ) -> Reply:
         def work(ledger: Ledger) -> Reply:
+            if len(settlements) > 1:
+                _lock_claims(ledger, [each.token for each in settlements])
             lost = [each.token for each in settlements if not settle(ledger, queue, each)]
             reply = claim(ledger, queue, want) if want else Reply()
             reply.lost = lost
@@ -69,11 +84,12 @@ class SqlDriver(Driver):
 
     def renew(self, tokens: Sequence[str], lease: float) -> list[str]:
         def work(ledger: Ledger) -> list[str]:
+            _lock_claims(ledger, tokens)
             renewed = ledger.tables.run("renew", ledger.now + lease, ledger.tables.array(tokens))
             kept = {token for (token,) in renewed}
             return [token for token in tokens if token not in kept]
 
-        return self.transact(Access.WRITE, work)
+        return self.transact(Access.UPKEEP, work)
 
     def abandoned(self, tokens: Sequence[str] | None = None) -> list[Claim]:
         def read(ledger: Ledger) -> tuple[list[Claim], bool]:
@@ -94,20 +110,22 @@ class SqlDriver(Driver):
         self._set(queue, "set_pause", lambda now: now + seconds if seconds else 0.0)
 
     def stats(self, queues: Sequence[str] | None = None) -> dict[str, Stats]:
-        def work(ledger: Ledger) -> dict[str, Stats]:
-            names = [name for (name,) in ledger.tables.run("queues")] if queues is None else queues
-            return {name: queue_stats(ledger, name) for name in names}
-
-        return self.transact(Access.READ, work)
+        return self.transact(Access.READ, lambda ledger: all_stats(ledger, queues))
 
     def scan(
         self, queue: str, state: State, cursor: str = "", limit: int = 100, containing: bytes = b""
     ) -> Page:
-        # Only the first step makes due messages ready, so the others take no lock.
-        return self.transact(
-            Access.READ if cursor else Access.WRITE,
-            lambda ledger: scan_page(ledger, queue, state, cursor, limit, containing),
-        )
+        def read(ledger: Ledger) -> Page:
+            return scan_page(ledger, queue, state, cursor, limit, containing)
+
+        def read_unless_due(ledger: Ledger) -> Page | None:
+            return None if not cursor and has_due(ledger, queue) else read(ledger)
+
+        if page := self.transact(Access.READ, read_unless_due):
+            return page
+        if self.transact(Access.WRITE, lambda ledger: promote(ledger, queue)) == PROMOTED_AT_ONCE:
+            return Page([], cursor)
+        return self.transact(Access.READ, read)
 
     def find(self, message_id: str) -> Row | None:
         def work(ledger: Ledger) -> Row | None:
@@ -120,18 +138,14 @@ class SqlDriver(Driver):
         return self.transact(Access.SYNC, lambda ledger: apply_change(ledger, rows, change, target))
 
     def note(self, kind: str, name: str, value: bytes, keep: float) -> None:
-        self.transact(
-            Access.WRITE,
-            lambda ledger: ledger.tables.run("write_note", kind, name, value, ledger.now + keep),
-        )
+        self.transact(Access.WRITE, lambda ledger: _write_note(ledger, kind, name, value, keep))
 
     def notes(self, kind: str, name: str | None = None) -> dict[str, bytes]:
         return self.transact(Access.READ, lambda ledger: _read_notes(ledger, kind, name))
 
     def _set(self, queue: str, statement: str, value: Callable[[float], object]) -> None:
         def work(ledger: Ledger) -> None:
-            ledger.tables.allocate(queue, 0)
-            ledger.tables.run(statement, value(ledger.now), queue)
+            set_queue(ledger, queue, statement, value(ledger.now))
             ledger.woken.add(queue)
 
         self.transact(Access.SYNC, work)
@@ -140,14 +154,22 @@ class SqlDriver(Driver):
 def store(ledger: Ledger, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:
     """Do a put within a transaction."""
     if mark:
+        ledger.tables.lock(MARKS, [f"{mark.kind} {mark.name}"])
         last = _read_notes(ledger, mark.kind, mark.name).get(mark.name)
         if last is not None and int(last) >= mark.number:
             return {}
-        number = b"%d" % mark.number
-        ledger.tables.run("write_note", mark.kind, mark.name, number, ledger.now + mark.keep)
+        _write_note(ledger, mark.kind, mark.name, b"%d" % mark.number, mark.keep)
     turned_away = admit(ledger, entries)
     advance(ledger)
     return turned_away
+
+
+def _lock_claims(ledger: Ledger, tokens: Sequence[str]) -> None:
+    ledger.tables.write("lock_claims", ledger.tables.array(tokens))
+
+
+def _write_note(ledger: Ledger, kind: str, name: str, value: bytes, keep: float) -> None:
+    ledger.tables.run_many("write_note", [(kind, name, value, ledger.now + keep)])
 
 
 def _read_notes(ledger: Ledger, kind: str, name: str | None) -> dict[str, bytes]:

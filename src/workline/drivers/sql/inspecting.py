@@ -1,12 +1,13 @@
 """Reading a backlog without claiming it."""
 
+from collections.abc import Sequence
 from itertools import islice
 from math import inf
 
 from workline.drivers.records import Page, Row, State, Stats, in_force
-from workline.drivers.sql.claiming import PROMOTED_AT_ONCE, promote, read_queue, walk
+from workline.drivers.sql.claiming import read_queue
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sql.tables import READY, STATE_NAMES, Stored
+from workline.drivers.sql.tables import BEFORE_ALL_RANKS, READY, STATE_NAMES, Stored
 
 _PAGE_BYTES = 4 * 2**20
 
@@ -14,13 +15,18 @@ _PAGE_BYTES = 4 * 2**20
 _PRIORITIES_AGED = 100
 
 
-def queue_stats(ledger: Ledger, queue: str) -> Stats:
-    """Describe one queue."""
+def all_stats(ledger: Ledger, queues: Sequence[str] | None) -> dict[str, Stats]:
+    """Describe these queues, or all."""
+    names = [name for (name,) in ledger.tables.run("queues")] if queues is None else queues
+    return {name: _queue_stats(ledger, name) for name in names}
+
+
+def _queue_stats(ledger: Ledger, queue: str) -> Stats:
     run, now = ledger.tables.run, ledger.now
     info = read_queue(ledger, queue)
     due, oldest = run("overdue", queue, now)[0] if info.delayed else (0, None)
     times = [now if oldest is None else oldest]
-    rank = -(2**31) - 1
+    rank = BEFORE_ALL_RANKS
     while len(times) <= _PRIORITIES_AGED and (heads := run("next_rank", queue, READY, rank)):
         rank, since = heads[0]
         times.append(since)
@@ -43,27 +49,29 @@ def queue_stats(ledger: Ledger, queue: str) -> Stats:
     )
 
 
+def has_due(ledger: Ledger, queue: str) -> bool:
+    """Whether a delayed message is due."""
+    due = ledger.tables.run("first_due", queue)[0][0]
+    return due is not None and due <= ledger.now
+
+
 def scan_page(
     ledger: Ledger, queue: str, state: State, cursor: str, limit: int, containing: bytes
 ) -> Page:
     """Read the next rows of a state."""
     info = read_queue(ledger, queue)
-    if not cursor and info.delayed and promote(ledger, queue) == PROMOTED_AT_ONCE:
-        return Page([], cursor)
     lifo = state == "ready" and bool(in_force(*info.layers()).lifo)
     rank, _, seq = cursor.partition(" ")
     after = (int(rank), int(seq)) if cursor else None
     seqs, size = [], 0
-    for _, found, _, length in islice(walk(ledger, queue, state[0], lifo, limit, after), limit):
+    steps = ledger.tables.walk(queue, state[0], lifo, limit, after)
+    for found_rank, found, count, length in islice(steps, limit):
         seqs.append(found)
+        cursor = f"{found_rank} {found if lifo else found + count - 1}"
         if (size := size + length) >= _PAGE_BYTES:
             break
-    rows = ledger.load(seqs)
-    page = Page([describe(ledger, row) for row in rows if containing in row.data], None)
-    if rows and (len(seqs) == limit or size >= _PAGE_BYTES):
-        last = rows[-1]
-        page.cursor = f"{last.rank} {last.seq if lifo else last.seq + last.count - 1}"
-    return page
+    rows = [describe(ledger, row) for row in ledger.tables.load(seqs) if containing in row.data]
+    return Page(rows, cursor if seqs and (len(seqs) == limit or size >= _PAGE_BYTES) else None)
 
 
 def describe(ledger: Ledger, row: Stored) -> Row:

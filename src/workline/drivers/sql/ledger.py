@@ -41,12 +41,6 @@ class Ledger:
         """Run a statement that returns rows of the messages table."""
         return [Stored(*columns) for columns in self.tables.run(statement, *values)]
 
-    def load(self, seqs: Iterable[int]) -> list[Stored]:
-        """Read whole rows, in the order asked for."""
-        seqs = list(seqs)
-        found = {row.seq: row for row in self.select("whole_rows", self.tables.array(seqs))}
-        return [found[seq] for seq in seqs if seq in found]
-
     def add(self, rows: Sequence[Stored]) -> None:
         """Store new messages."""
         self.tables.insert(rows)
@@ -57,7 +51,7 @@ class Ledger:
     def remove(self, rows: Sequence[Stored]) -> None:
         """Delete messages."""
         if rows:
-            self.tables.run("delete_rows", self.tables.array([row.seq for row in rows]))
+            self.tables.write("delete_rows", self.tables.array([row.seq for row in rows]))
         for row in rows:
             self.totals[row.queue][row.state] -= row.count
             if row.key:
@@ -68,7 +62,7 @@ class Ledger:
     def shift(self, rows: Sequence[Stored], state: str) -> None:
         """Put rows in another state."""
         if rows:
-            self.tables.run("set_state", state, self.tables.array([row.seq for row in rows]))
+            self.tables.write("set_state", state, self.tables.array([row.seq for row in rows]))
         for row in rows:
             self._restate(row, state)
 
@@ -86,12 +80,12 @@ class Ledger:
         inner = sorted({cut for cut in cuts if row.seq < cut < end})
         if not inner:
             return [row]
-        lines = self.load([row.seq])[0].data.split(b"\n")
+        lines = (row.data or self.tables.load([row.seq])[0].data).split(b"\n")
         parts = [
             replace(row, seq=a, count=b - a, data=b"\n".join(lines[a - row.seq : b - row.seq]))
             for a, b in pairwise([row.seq, *inner, end])
         ]
-        self.tables.run("delete_rows", self.tables.array([row.seq]))
+        self.tables.write("delete_rows", self.tables.array([row.seq]))
         self.tables.insert(parts)
         return parts
 
@@ -135,7 +129,7 @@ class Ledger:
     def write_totals(self) -> None:
         """Write the changes to the queues' totals."""
         for queue, totals in self.totals.items():
-            self.tables.run("tally", *totals.values(), queue)
+            self.tables.write("tally", *totals.values(), queue)
         self.totals.clear()
 
     def _restate(self, row: Stored, state: str) -> None:

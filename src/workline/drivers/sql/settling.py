@@ -7,6 +7,7 @@ from msgspec import json
 from workline.drivers.base import Change
 from workline.drivers.records import Action, Row, Settlement, Verdict
 from workline.drivers.sql.admitting import admit, advance, break_groups, hold_name, slot_holders
+from workline.drivers.sql.claiming import set_queue
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sql.tables import BLOCKED, DELAYED, FAILED, READY, Stored
 
@@ -22,9 +23,9 @@ def settle(ledger: Ledger, queue: str, settlement: Settlement) -> bool:
     rows = ledger.select("rows", tables.array(json.decode(claims[0][1])))
     parts = list(ledger.carve(rows, settlement.verdicts))
     if left := [row.seq for row, verdict in parts if verdict is None]:
-        tables.run("update_claim", json.encode(left), token)
+        tables.write("update_claim", json.encode(left), token)
     else:
-        tables.run("delete_claim", token)
+        tables.write("delete_claim", token)
     if judged := [(row, verdict) for row, verdict in parts if verdict is not None]:
         _account(ledger, queue, settlement, judged)
         _bring_back(ledger, queue, [pair for pair in judged if pair[1].action != Action.ACK])
@@ -63,9 +64,10 @@ def _bring_back(ledger: Ledger, queue: str, judged: Judged) -> None:
     if not judged:
         return
     if pause := max(verdict.pause for _, verdict in judged):
-        ledger.tables.run("extend_pause", ledger.now + pause, queue)
+        set_queue(ledger, queue, "extend_pause", ledger.now + pause)
     newest: dict[str, int] = {}
     if slots := {row.slot for row, _ in judged if row.slot and row.key}:
+        ledger.tables.lock(queue, slots)
         rivals = ledger.select("slot_rows", queue, ledger.tables.array(slots))
         newest = {rival.slot: rival.seq for rival in rivals}
     superseded, returned, rewritten = [], [], []
@@ -102,7 +104,11 @@ def apply_change(ledger: Ledger, rows: Sequence[Row], change: Change, target: st
 
 def _still_there(ledger: Ledger, row: Row) -> list[Stored]:
     span = Verdict(Action.RETURN, row.seq, row.entry.count)
-    overlapping = ledger.select("rows_between", row.seq, row.seq + span.count, row.entry.queue)
+    query = ("rows_between", row.seq, row.seq + span.count, row.entry.queue)
+    overlapping = ledger.select(*query)
+    # A run that another transaction split meanwhile is missed, and the next look finds its parts.
+    while not row.entry.id and (again := ledger.select(*query)) != overlapping:
+        overlapping = again
     unchanged = [stored for stored in overlapping if stored.state == row.state[0]]
     return [part for part, inside in ledger.carve(unchanged, [span]) if inside]
 
@@ -125,7 +131,7 @@ def _retry(ledger: Ledger, rows: list[Stored]) -> list[Stored]:
 
 def _move(ledger: Ledger, rows: list[Stored], target: str) -> list[Stored]:
     moved = []
-    for row in ledger.load(row.seq for row in rows if row.queue != target):
+    for row in ledger.tables.load(row.seq for row in rows if row.queue != target):
         if _has_room(ledger, target, row):
             entry = ledger.entry(row)
             entry.queue = target

@@ -2,13 +2,14 @@
 
 A bell rings once. Listeners open the pipe and never read it. Whoever has news removes the pipe
 and writes a byte, which every listener then sees, and they hang up a new one. So a send costs one
-failed `open` while nobody is idle, and a few system calls however many are.
+failed `rename` while nobody is idle, and a few system calls however many are.
 """
 
 import os
 import select
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from threading import get_ident
 
 from workline.drivers.base import Watch
 
@@ -17,15 +18,18 @@ _AVAILABLE = hasattr(os, "mkfifo")
 
 
 def ring(folder: str, queues: Iterable[str]) -> None:
-    """Wake these queues' listeners. Hold the write lock, so that no new bell is removed unrung."""
+    """Wake these queues' listeners."""
     for queue in queues if _AVAILABLE else ():
+        # Taking it down first means that two ringers can't remove a new bell unrung.
+        taken = f"{folder}/ {os.getpid()} {get_ident()}"
         try:
-            descriptor = os.open(path := _path(folder, queue), os.O_RDWR | os.O_NONBLOCK)
+            os.rename(_path(folder, queue), taken)
+            descriptor = os.open(taken, os.O_RDWR | os.O_NONBLOCK)
         except OSError:
             continue
         with suppress(OSError):
-            os.unlink(path)
             os.write(descriptor, b"!")
+            os.unlink(taken)
         os.close(descriptor)
 
 

@@ -10,10 +10,12 @@ from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from workline.drivers.base import PATIENCE, Watch
+from workline.drivers.records import Entry
 from workline.drivers.sql.driver import Access, SqlDriver
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sqlite.bells import Bells, ring
 from workline.drivers.sqlite.guard import Guard
+from workline.drivers.sqlite.joining import put_within
 from workline.drivers.sqlite.lock import WriteLock
 from workline.drivers.sqlite.tables import SqliteTables
 from workline.errors import BackendError, Unavailable
@@ -39,6 +41,7 @@ class SqliteDriver(SqlDriver):
             )
         self.path = os.path.realpath(path)
         self.location = f"sqlite:///{self.path}"
+        self._namespace = namespace
         self._bells = f"{self.path}-wake/{namespace}"
         self._file = PerProcess(lambda: _File(self.path, namespace, self._bells))
 
@@ -52,6 +55,20 @@ class SqliteDriver(SqlDriver):
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise self._explain(error) from error
                 time.sleep(0.005)
+
+    def put_within(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
+        try:
+            turned_away, woken = put_within(connection, self.path, self._namespace, entries)
+        except sqlite3.DatabaseError as error:
+            if _code(error) == sqlite3.SQLITE_BUSY:
+                raise Unavailable(
+                    f"connection= couldn't get the write lock on {self.path}, so nothing was sent. "
+                    "Run the transaction again, starting it with BEGIN IMMEDIATE."
+                ) from error
+            raise self._explain(error) from error
+        # The commit is yet to come, but a consumer that wakes now waits for the write lock.
+        ring(self._bells, woken)
+        return turned_away
 
     def watch(self, queues: Sequence[str]) -> Watch:
         return Bells(self._bells, queues)

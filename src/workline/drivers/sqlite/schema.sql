@@ -1,8 +1,5 @@
 -- One namespace's tables. "@" stands for its prefix.
 
--- name: format
-CREATE TABLE "@format" (version INTEGER NOT NULL)
-
 -- name: stamp
 INSERT INTO "@format" VALUES (1)
 

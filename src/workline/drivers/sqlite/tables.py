@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,23 +12,41 @@ from msgspec import json
 from msgspec.structs import astuple
 
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sql.tables import READY, Stored, Tables, parse_statements
+from workline.drivers.sql.tables import (
+    READY,
+    Stored,
+    Tables,
+    check_format,
+    parse_statements,
+    read_statements,
+)
 from workline.errors import BackendError
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
 
-_ROW = "seq, queue, state, rank, count, since, due, id, key, slot, hold, grp, gate"
+_FOLDER = Path(__file__).parent
+_NOTATION = {
+    "$EACH": "(SELECT value FROM json_each(?))",
+    "$LOCK": "",
+    "$SEQ": "seq",
+    "$IN_ORDER AND ": "",
+    "$BY_DUE": "state = 'd'",
+}
 
 
 @cache
-def _statements(file: str, namespace: str) -> dict[str, str]:
+def _statements(namespace: str) -> dict[str, str]:
+    return _translate(read_statements(_FOLDER), namespace)
+
+
+def _translate(text: str, namespace: str) -> dict[str, str]:
     # SQLite ignores the case of names, so a capital gets a mark of its own.
     marked = re.sub("[A-Z]", r"^\g<0>", namespace)
     prefix = "workline_" if namespace == "workline" else f"workline_{marked}_"
-    text = Path(__file__).with_name(file).read_text(encoding="utf-8")
-    text = text.replace("$ROW", _ROW).replace("$EACH", "(SELECT value FROM json_each(?))")
+    for word, meaning in _NOTATION.items():
+        text = text.replace(word, meaning)
     return parse_statements(text.replace("@", prefix))
 
 
@@ -35,10 +54,10 @@ class SqliteTables(Tables):
     """One namespace's tables on one connection, which only one thread uses at a time."""
 
     def __init__(self, connection: sqlite3.Connection, namespace: str) -> None:
-        self.cursor = connection.cursor()
+        self.cursor = sqlite3.Cursor(connection)
         self.cursor.row_factory = None
         self._namespace = namespace
-        self._statements = _statements("statements.sql", namespace)
+        self._statements = _statements(namespace)
 
     def transact(self, begin: str, now: Callable[[], float], work: Callable[[Ledger], T]) -> T:
         """Run `work` in a transaction that the statement `begin` starts."""
@@ -57,14 +76,9 @@ class SqliteTables(Tables):
 
     def exist(self) -> bool:
         """Whether the tables are there. Tables from a newer workline are refused."""
-        if not self.run("has_tables"):
-            return False
-        if (version := self.run("version")[0][0]) > FORMAT_VERSION:
-            raise BackendError(
-                f"The database holds queues in format {version}, but this workline reads up to "
-                f"format {FORMAT_VERSION}. Upgrade workline."
-            )
-        return True
+        version = self.run("version")[0][0] if self.run("has_tables") else None
+        check_format(version or 0, FORMAT_VERSION)
+        return version is not None
 
     def create(self) -> None:
         """Create the tables if they are missing, within a write transaction."""
@@ -72,8 +86,23 @@ class SqliteTables(Tables):
             return
         if self.cursor.execute("PRAGMA encoding").fetchone()[0] != "UTF-8":
             raise BackendError("The database is in UTF-16. Give workline a UTF-8 database.")
-        for statement in _statements("schema.sql", self._namespace).values():
+        self.run("create_format")
+        schema = (_FOLDER / "schema.sql").read_text(encoding="utf-8")
+        for statement in _translate(schema, self._namespace).values():
             self.cursor.execute(statement)
+
+    def lock_or_create(self) -> None:
+        """Like `create`, in a transaction that may have yet to take the write lock.
+
+        It writes before it reads, because SQLite won't wait for that lock after a read.
+        """
+        try:
+            self.run("lock_tables")
+        except sqlite3.OperationalError as error:
+            if "no such table" not in str(error):
+                raise
+            self.run("create_format")
+        self.create()
 
     def run(self, statement: str, *values: object) -> list[Any]:
         return self.cursor.execute(self._statements[statement], values).fetchall()
@@ -84,13 +113,13 @@ class SqliteTables(Tables):
     def array(self, values: Iterable[object]) -> str:
         return json.encode(list(values)).decode()
 
-    def allocate(self, queue: str, count: int) -> int:
+    def allocate(self, queue: str, counts: Sequence[int]) -> Sequence[int]:
         if not (found := self.run("next_seq", queue)):
             self.run("create_queue", queue)
             found = self.run("next_seq", queue)
-        first: int = found[0][0]
-        self.run("set_next_seq", first + count, queue)
-        return first
+        seqs = list(accumulate(counts, initial=found[0][0]))
+        self.run("set_next_seq", seqs.pop(), queue)
+        return seqs
 
     def insert(self, rows: Sequence[Stored]) -> None:
         # Single sends share a row, which saves a page at each commit and speeds up the drain.

@@ -1,0 +1,23 @@
+"""`workline schema`."""
+
+from typing import Annotated
+
+import typer
+
+from workline.app import App
+from workline.cli.common import Namespace
+
+Grant = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ROLE", help="Also let this role send and work. It may be repeated."),
+]
+
+
+def schema(namespace: Namespace = None, grant: Grant = None) -> None:
+    """Print the SQL that creates the PostgreSQL tables, for an application that may not."""
+    app = App("postgresql://", namespace=namespace)  # It says so if psycopg is missing.
+    from workline.drivers.postgres.dialect import Dialect
+
+    dialect = Dialect(app.namespace)
+    grants = [statement for role in grant or () for statement in dialect.grants(role)]
+    print("\n\n".join(f"{statement};" for statement in [*dialect.schema().values(), *grants]))
