@@ -57,13 +57,19 @@ def run(kind, plan):
     plan = replace(plan, types=plan.types or fitting)
     with ExitStack() as stack:
         server = kind.server and stack.enter_context(kind.server(durable=True))
-        backend, servers = kind.backend(plan.folder, server), [server] if server else []
+        backend = kind.backend(plan.folder, server)
+        servers = getattr(server, "servers", [server]) if server else []
         book = stack.enter_context(closing(Ledger(plan.path("ledger"))))
         app = stack.enter_context(closing(backend.app(lease=plan.lease)))
+        # A cluster's nodes give out their own addresses, so no proxy can stand before them.
+        proxied = servers if [each.url for each in servers] == backend.url.split() else []
+        if len(proxied) > 1:
+            app.driver.warnings()  # Shards are stamped by their own addresses, not a proxy's.
 
         def post(make, name):
-            proxies = [stack.enter_context(Proxy(each)) for each in servers]
-            env = backend.env | ({"WORKLINE_URL": proxies[0].url} if proxies else {})
+            proxies = [stack.enter_context(Proxy(each)) for each in proxied]
+            url = " ".join(proxy.url for proxy in proxies) or backend.url
+            env = backend.env | {"WORKLINE_URL": url}
             return stack.enter_context(closing(make(name, plan, book, env, proxies)))
 
         teams = [post(Team, style) for style in STYLES]
@@ -110,8 +116,7 @@ class Ending:
         while time.monotonic() - moved_at < self._plan.patience:
             with suppress(Unavailable):
                 left = self._counts()
-                # Queues are counted one by one, and a follow-up could slip past a single look.
-                if not left and last == left:
+                if not left and last == left and not self._awaits_follow_ups():
                     return True
                 if left != last:
                     last, moved_at = left, time.monotonic()
@@ -140,6 +145,14 @@ class Ending:
 
     def left_behind(self):
         return [f"{n} {state} on {queue}" for (queue, state), n in self._counts().items()]
+
+    def _awaits_follow_ups(self):
+        """On its way from one shard to another, a follow-up is in no queue's counts."""
+        numbers = {m.Parent: set(), m.Child: set()}
+        for event, cls, number, *_ in ledger.read(self._plan.path("ledger")):
+            if event is Event.RETURNED and cls in numbers:
+                numbers[cls].add(number)
+        return bool(numbers[m.Parent] - numbers[m.Child])
 
     def _counts(self):
         """Leaves out ready ticks, since the schedule goes on sending them."""
