@@ -4,12 +4,27 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import PurePath
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import msgspec
 from msgspec import json
 
 from workline.errors import InvalidMessage, UsageError
+
+#: How deeply a body's arrays and objects may nest. Python's own limit would not do, as a worker
+#: may read with less of its stack to spare than the sender had.
+MAX_DEPTH = 200
+
+_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_RECORD_MARKS = (
+    "__struct_fields__",
+    "__dataclass_fields__",
+    "__attrs_attrs__",
+    "__total__",
+    "_fields",
+    "model_validate_json",
+)
 
 
 def _encode_other(value: object) -> object:
@@ -17,14 +32,15 @@ def _encode_other(value: object) -> object:
         return str(value)
     if _is_pydantic(type(value)):
         model: Any = value
-        return msgspec.Raw(model.model_dump_json(by_alias=True, round_trip=True, warnings=False))
+        # By field name, because a model's aliases for writing and for reading need not agree.
+        return msgspec.Raw(model.model_dump_json(by_alias=False, round_trip=True, warnings=False))
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
 def _decode_other(kind: Any, value: object) -> object:
     if _is_pydantic(kind):
         try:
-            return kind.model_validate_json(encode(value), by_alias=True, by_name=True)
+            return kind.model_validate_json(encode(value), by_alias=False, by_name=True)
         except ValueError:
             # Pydantic's own error quotes the input, which may be private.
             raise ValueError(f"Expected a valid `{kind.__name__}`") from None
@@ -58,13 +74,15 @@ class Codec:
         """Write values, or raise `InvalidMessage` for one that would not read back as it is."""
         try:
             bodies = list(map(encode, values))
+            if max(map(len, bodies), default=0) > 2 * MAX_DEPTH and any(map(_too_deep, bodies)):
+                raise RecursionError
             copies = list(map(self._read, bodies))
             if copies == values:
                 return bodies
             where = next(filter(None, map(_difference, values, copies)), None)
         except RecursionError:
-            problem = "it is nested too deeply, or contains itself"
-        except (msgspec.MsgspecError, TypeError, ValueError, OverflowError) as error:
+            problem = f"it is nested more than {MAX_DEPTH} levels deep, or contains itself"
+        except (msgspec.MsgspecError, TypeError, ValueError, ArithmeticError) as error:
             problem = str(error).replace("got `null`", "got None, NaN or infinity")
         else:
             if where is None:
@@ -84,20 +102,35 @@ class Codec:
         return value
 
 
+def _too_deep(body: bytes) -> bool:
+    if b"[" not in body and body.find(b"{", 1) < 0:
+        return False
+    if b"\\" in body:
+        body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = body.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    if len(structure) <= 2 * MAX_DEPTH:
+        return False
+    brackets = b"".join(structure.split(b'"')[::2])  # Those outside strings.
+    for _ in range(MAX_DEPTH):  # Each pass peels off the innermost level.
+        brackets = brackets.replace(b"[]", b"")
+        if not brackets:
+            return False
+    return True
+
+
 def _nests_records(kind: Any) -> bool:
-    return kind is not Any and any(
-        _holds_records(field.type) for field in msgspec.structs.fields(kind)
-    )
-
-
-def _holds_records(kind: Any) -> bool:
-    kind = getattr(kind, "__supertype__", getattr(kind, "__value__", kind))  # NewType, or an alias.
-    marks = ("__struct_fields__", "__dataclass_fields__", "__attrs_attrs__", "__total__", "_fields")
-    return (
-        _is_pydantic(kind)
-        or any(hasattr(kind, mark) for mark in marks)
-        or any(map(_holds_records, getattr(kind, "__args__", ())))
-    )
+    pending = [] if kind is Any else [field.type for field in msgspec.structs.fields(kind)]
+    seen: dict[int, object] = {}  # An alias may name itself.
+    while pending:
+        if id(each := pending.pop()) in seen:
+            continue
+        seen[id(each)] = each
+        if any(hasattr(each, mark) for mark in _RECORD_MARKS):
+            return True
+        # What a generic, a NewType, an alias or a type variable stands for.
+        pending += [get_origin(each), *get_args(each)]
+        pending += [getattr(each, at, None) for at in ("__supertype__", "__value__", "__bound__")]
+    return False
 
 
 def _missing(sent: object, read: object, path: str) -> Iterator[str]:
@@ -110,6 +143,8 @@ def _missing(sent: object, read: object, path: str) -> Iterator[str]:
     elif isinstance(sent, list) and isinstance(read, list):
         for index, pair in enumerate(zip(sent, read, strict=False)):
             yield from _missing(*pair, f"{path}[{index}]")
+        if len(sent) > len(read):
+            yield f"{path}[{len(read)}]"
 
 
 def _difference(sent: Any, read: Any, path: str = "$") -> str | None:
@@ -137,7 +172,7 @@ def _field_names(value: Any) -> list[str]:
     if dataclasses.is_dataclass(value):
         return [field.name for field in dataclasses.fields(value)]
     if _is_pydantic(type(value)):
-        return [*type(value).model_fields, *type(value).__private_attributes__]
+        return [*type(value).model_fields, "__pydantic_extra__", "__pydantic_private__"]
     return list(getattr(value, "__struct_fields__", ()))
 
 

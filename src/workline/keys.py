@@ -10,11 +10,17 @@ from msgspec import Raw, Struct, structs
 from workline.codec import encode
 
 _LONGEST = 200
+#: From here on, a number may be written with an exponent.
+_HUGE = 10**_LONGEST
 
 
 def key_text(values: Iterable[object]) -> str:
     """Return the values as canonical JSON separated by commas, or a digest of that if it's long."""
-    text = b",".join([b"%d" % v if type(v) is int else encode(_canonical(v)) for v in values])
+    parts = [
+        b"%d" % value if type(value) is int and abs(value) < _HUGE else encode(_canonical(value))
+        for value in values
+    ]
+    text = b",".join(parts)
     if len(text) > _LONGEST:
         from hashlib import sha256
 

@@ -67,7 +67,10 @@ class _MessageType(msgspec.StructMeta):
         inherited = dict(cls.__workline__.options) if hasattr(cls, "__workline__") else {}
         if ours.keys() & _KEY_OPTIONS:
             inherited |= dict.fromkeys((*_KEY_OPTIONS, "unique_for"))
-        name = title if name is None else units.name(name, "message", longest=200)
+        if name is None and title.isidentifier():
+            name = title
+        else:
+            name = units.name(title if name is None else name, "message", longest=200)
         cls.__workline__ = Spec(cls, name, inherited | ours)
         made: _MessageType = cls
         return made
