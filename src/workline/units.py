@@ -81,7 +81,7 @@ def parse_rate(text: str) -> tuple[int, float]:
     try:
         count, period = text.split("/")
         rate = int(count), parse_duration(period)
-    except (AttributeError, ValueError):
+    except (AttributeError, TypeError, ValueError):
         rate = 0, 0.0
     if not 0 < rate[0] < 2**31 or rate[1] < 1:
         raise UsageError(
@@ -99,7 +99,7 @@ def format_rate(count: int, period: float) -> str:
 
 def format_duration(length: float) -> str:
     """Write seconds for people, to two or three digits."""
-    if 0 < length < 1:
+    if 0 < length < 0.9995:
         return f"{length * 1000:.3g} ms"
     for unit, size, below in (("s", 1, 90), ("min", 60, 90), ("h", 3600, 48)):
         if length / size < below:
