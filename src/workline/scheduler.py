@@ -1,5 +1,6 @@
 """Schedules. Every consumer sends their ticks, and the backend lets each tick through once."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import datetime
 from math import floor, inf
@@ -57,19 +58,16 @@ class Cron:
 
     def latest(self, now: float) -> float:
         """The last tick up to this time."""
-        return self._step(floor(now) + 1, reverse=True)
+        # Going backwards from within a repeated hour, cronsim misses the tick just gone.
+        return bisect_right(range(floor(now) + 1), now, key=self.after)
 
     def after(self, moment: float) -> float:
         """The first tick after this time."""
-        return self._step(moment, reverse=False)
-
-    def _step(self, moment: float, reverse: bool) -> float:
         from cronsim import CronSim
 
-        ticks = CronSim(self._expression, datetime.fromtimestamp(moment, self._zone), reverse)
+        ticks = CronSim(self._expression, datetime.fromtimestamp(floor(moment), self._zone))
         # Within a repeated hour, the wall clock's next tick may be in the past.
-        times = (tick.timestamp() for tick in ticks)
-        return next(at for at in times if (at < moment if reverse else at > moment))
+        return next(at for at in map(datetime.timestamp, ticks) if at > moment)
 
     def __str__(self) -> str:
         return f"{self._expression} {self._zone.key}"
@@ -106,7 +104,8 @@ class Scheduler:
             now = self._driver.now()
             tick = tick or schedule.timing.after(self._caught_up_to(schedule, now))
             if tick <= now:
-                tick = max(tick, schedule.timing.latest(now))  # Missed ticks collapse into one.
+                if schedule.timing.after(tick) <= now:
+                    tick = schedule.timing.latest(now)  # Missed ticks collapse into one.
                 route = Route(meta=Meta(scheduled_at=tick))
                 parcel = self._packer.messages([schedule.message], route, Parcel())
                 self._driver.put(parcel.entries, Mark("tick", schedule.name, _millis(tick)))
