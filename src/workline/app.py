@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from zoneinfo import ZoneInfo
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, structs
 
 from workline import units
 from workline.backend import Backend
@@ -65,11 +65,11 @@ class App(Sender):
             namespace = os.environ.get("WORKLINE_NAMESPACE") or "workline"
         if secret is None and (listed := os.environ.get("WORKLINE_SECRET", "").strip()):
             secret = [each.strip() for each in listed.split(",")]
-        secrets = [secret] if isinstance(secret, str | bytes) else secret
+        secrets: Any = secret if isinstance(secret, list | tuple) else [secret]
         self.namespace = units.name(namespace, "namespace", longest=64)
         self.backend = Backend(
             url if isinstance(url, Driver) else _open(url, self.namespace),
-            None if secrets is None else Signer(secrets),
+            None if secret is None else Signer(secrets),
             units.seconds(lease, "lease=", positive=True),
         )
         self.registry = Registry()
@@ -136,7 +136,7 @@ class App(Sender):
         scope = sys._getframe(1).f_locals
 
         def register(function: H) -> H:
-            added = self.registry.add_handler(
+            self.registry.add_handler(
                 function,
                 scope,
                 max_attempts=max_attempts,
@@ -144,9 +144,8 @@ class App(Sender):
                 timeout=timeout,
                 isolate=isolate,
                 batch=batch,
+                require=self.driver.require,
             )
-            for feature in (feature for each in added for feature in each.spec.features):
-                self.driver.require(feature)
             return function
 
         return register if function is None else register(function)
@@ -174,9 +173,10 @@ class App(Sender):
         *,
         bare: type[Message] | bool = False,
     ) -> Queue:
-        """Return a queue. Given any setting, even None, also declare all of its settings.
+        """Return a queue. Given any setting, even None, also declare its settings.
 
-        A consumer stores them in the backend as it starts, and then they bind every process.
+        A consumer stores them in the backend as it starts, and then they bind every process. One
+        that this app has never given is stored as "no limit", or "fifo".
 
         - `rate`: such as "20/minute": the most starts in any window, on all workers together.
         - `max_running`: no more messages than that claimed at once.
@@ -195,16 +195,19 @@ class App(Sender):
             self.driver.use_bare_bodies(name, VALUE if bare is True else spec_of(bare).name)
         if (rate, max_running, order) == (UNSET, UNSET, UNSET):
             return queue
-        if order not in ("fifo", "lifo", UNSET):
-            raise UsageError(f"order= is {order!r}. Choose 'fifo' or 'lifo'.")
-        starts, period = (None, None) if rate is None or rate is UNSET else units.parse_rate(rate)
-        most = None
-        if max_running is not None and max_running is not UNSET:
-            most = units.whole(max_running, "max_running=")
-        for feature, used in (("rate", starts), ("max_running", most), ("lifo", order == "lifo")):
+        starts, period, most, lifo = structs.astuple(queue.declared or Limits())
+        if rate is not UNSET:
+            starts, period = (None, None) if rate is None else units.parse_rate(rate)
+        if max_running is not UNSET:
+            most = None if max_running is None else units.whole(max_running, "max_running=")
+        if order is not UNSET:
+            if order not in ("fifo", "lifo"):
+                raise UsageError(f"order= is {order!r}. Choose 'fifo' or 'lifo'.")
+            lifo = order == "lifo" or None
+        for feature, used in (("rate", starts), ("max_running", most), ("lifo", lifo)):
             if used:
                 self.driver.require(feature)
-        queue.declared = Limits(starts, period, most, order == "lifo" or None)
+        queue.declared = Limits(starts, period, most, lifo)
         return queue
 
     def schedule(
@@ -226,6 +229,8 @@ class App(Sender):
         if cron is not None and every is None:
             timing: Every | Cron = Cron(cron, tz)
         elif every is not None and cron is None:
+            if str(tz) != "UTC":
+                raise UsageError("every= knows no time zone. Drop tz=, or use cron= with it.")
             timing = Every(every)
         else:
             raise UsageError("A schedule needs either every= or cron=. Give one of them.")

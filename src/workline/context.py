@@ -1,7 +1,8 @@
 """What a handler can know and do besides reading its message."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, Unpack
 
 from workline.envelope import Meta
@@ -79,7 +80,10 @@ class Context:
         self._touch()
 
     def send(self, message: Message, /, **options: Unpack[SendOptions]) -> str:
-        """Send a message if, and when, this one succeeds. It never blocks. Returns its id."""
+        """Send a message if, and when, this one succeeds. It never blocks. Returns its id.
+
+        If its `unique_by` key turns out to be taken then, nothing is stored under that id.
+        """
         parcel = self._packer.messages([message], self._packer.route(options), Parcel())
         return self._follow_with([parcel])[0]
 
@@ -88,32 +92,41 @@ class Context:
     ) -> list[str]:
         """Like `send`, for many messages."""
         route = self._packer.route(options)
-        return self._follow_with(list(chunks(self._packer.messages, messages, route)))
+        return self._follow_with(chunks(self._packer.messages, messages, route))
 
     def send_group(
-        self, messages: Iterable[Message], /, *, then: Message, **options: Unpack[SendOptions]
+        self, messages: Iterable[Message], /, then: Message, **options: Unpack[SendOptions]
     ) -> str:
         """Like `App.send_group`, if and when this message succeeds. Returns the id of `then`."""
-        parcels = self._packer.group(messages, then, self._packer.route(options))
+        # A group is packed whole, so an endless one is cut off where it is sure to be refused.
+        members = islice(messages, MAX_FOLLOW_UPS) if isinstance(messages, Iterator) else messages
+        parcels = self._packer.group(members, then, self._packer.route(options))
         return self._follow_with(parcels)[-1]
 
     def __repr__(self) -> str:
         return f"<Context {self.id} attempt {self.attempt}>"
 
-    def _follow_with(self, parcels: list[Parcel]) -> list[str]:
+    def _follow_with(self, parcels: Iterable[Parcel]) -> list[str]:
         if (follow_ups := self._follow_ups) is None:
             raise UsageError("This context's handler has ended, so it can't send. Use app.send.")
-        ids = [id for parcel in parcels for id in parcel.ids]
-        size = follow_ups.size + sum(parcel.size for parcel in parcels)
-        if len(follow_ups.ids) + len(ids) > MAX_FOLLOW_UPS or size > MAX_FOLLOW_UP_BYTES:
-            raise InvalidMessage(
-                f"One handler may send {MAX_FOLLOW_UPS:,} follow-ups of {MAX_FOLLOW_UP_BYTES >> 20}"
-                " MiB in all. Send fewer, and let each of them send a part of the rest."
-            )
-        follow_ups.ids += ids
-        follow_ups.entries += [entry for parcel in parcels for entry in parcel.entries]
-        follow_ups.size = size
-        return ids
+        added = Parcel()  # Kept apart, so that a call that raises sends nothing.
+        for parcel in parcels:
+            _extend(added, parcel)
+            count, size = len(follow_ups.ids) + len(added.ids), follow_ups.size + added.size
+            if count > MAX_FOLLOW_UPS or size > MAX_FOLLOW_UP_BYTES:
+                raise InvalidMessage(
+                    f"One handler may send {MAX_FOLLOW_UPS:,} follow-ups of "
+                    f"{MAX_FOLLOW_UP_BYTES >> 20} MiB in all. "
+                    "Send fewer, and let each of them send a part of the rest."
+                )
+        _extend(follow_ups, added)
+        return added.ids
+
+
+def _extend(parcel: Parcel, more: Parcel) -> None:
+    parcel.ids += more.ids
+    parcel.entries += more.entries
+    parcel.size += more.size
 
 
 def end_context(context: Context) -> Parcel:

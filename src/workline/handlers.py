@@ -79,8 +79,12 @@ class Registry:
         timeout: Duration | None,
         isolate: bool,
         batch: int | None,
+        require: Callable[[str], None] = lambda feature: None,
     ) -> list[Handler]:
-        """Check a handler and register it. `scope` has local names for its annotation."""
+        """Check a handler and register it.
+
+        `scope` has local names for its annotation, and `require` may refuse a feature it needs.
+        """
         if not callable(backoff):
             units.seconds(backoff, "backoff=")
         retries = Retries(units.whole(max_attempts, "max_attempts="), backoff)
@@ -96,6 +100,8 @@ class Registry:
         ]
         handlers = dict(self.handlers)
         for handler in added:
+            for feature in handler.spec.features:
+                require(feature)
             _refuse_twin(handler, handlers.get(handler.spec.name))
             handlers[handler.spec.name] = handler
         self.handlers = handlers
@@ -103,7 +109,7 @@ class Registry:
 
     def add_middleware(self, function: Callable[..., Any]) -> None:
         """Register a generator that wraps every handler."""
-        if not inspect.isgeneratorfunction(_called(function)):
+        if not (inspect.isgeneratorfunction(_called(function)) and _takes(function, 2)):
             raise UsageError(
                 f"The middleware {_title(function)} must be a plain generator, also around async "
                 "handlers: def m(msg, ctx), with one yield."
@@ -114,13 +120,14 @@ class Registry:
         """Register the generator that wraps each consumer's run."""
         if self.lifespan:
             raise UsageError(f"The app has a lifespan already. Merge {_title(function)} into it.")
+        if not (_is_generator(function) and _takes(function, 0)):
+            raise UsageError(
+                f"The lifespan {_title(function)} must be a plain or async generator. "
+                "Give it one yield, no parameters and no other decorator."
+            )
         self.lifespan_is_async = inspect.isasyncgenfunction(_called(function))
-        if self.lifespan_is_async:
-            self.lifespan = asynccontextmanager(function)
-        elif inspect.isgeneratorfunction(_called(function)):
-            self.lifespan = contextmanager(function)
-        else:
-            raise UsageError(f"The lifespan {_title(function)} must be a generator. Add a yield.")
+        manager = asynccontextmanager if self.lifespan_is_async else contextmanager
+        self.lifespan = manager(function)
 
 
 def _refuse_twin(handler: Handler, other: Handler | None) -> None:
@@ -132,15 +139,34 @@ def _refuse_twin(handler: Handler, other: Handler | None) -> None:
         raise UsageError(f"{first} and {second} are both named {name!r}. Give one another name=.")
 
 
-def _called(function: Any) -> Any:
-    """The function that runs when this is called."""
+def _without_partials(function: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
+    return function
+
+
+def _called(function: Any) -> Any:
+    """The function that runs when this is called."""
+    function = _without_partials(function)
     return function if inspect.isroutine(function) else type(function).__call__
 
 
 def _title(function: object) -> str:
+    function = _without_partials(function)
     return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+def _is_generator(function: object) -> bool:
+    called = _called(function)
+    return inspect.isgeneratorfunction(called) or inspect.isasyncgenfunction(called)
+
+
+def _takes(function: Callable[..., Any], arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    return True
 
 
 def _read_signature(function: Callable[..., Any], scope: Mapping[str, Any]) -> tuple[Any, bool]:
@@ -148,24 +174,18 @@ def _read_signature(function: Callable[..., Any], scope: Mapping[str, Any]) -> t
     title = _title(function)
     if not callable(function) or isinstance(function, type):
         raise UsageError(f"The handler {title} must be a function, a method or a callable object.")
-    called = _called(function)
-    if inspect.isgeneratorfunction(called) or inspect.isasyncgenfunction(called):
+    if _is_generator(function):
         raise UsageError(
             f"The handler {title} is a generator, so it would never run. Drop the yield."
         )
-    signature = inspect.signature(function)
-    parameters = iter(signature.parameters.values())
+    parameters = iter(inspect.signature(function).parameters.values())
     first, second = next(parameters, None), next(parameters, None)
     takes_context = (
         second is not None
         and second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
         and (second.default is second.empty or "Context" in str(second.annotation))
     )
-    try:
-        signature.bind(*range(1 + takes_context))
-    except TypeError:
-        first = None
-    if first is None:
+    if first is None or not _takes(function, 1 + takes_context):
         raise UsageError(
             f"The handler {title} must take (msg) or (msg, ctx). Change its parameters."
         )
@@ -176,10 +196,11 @@ def _read_signature(function: Callable[..., Any], scope: Mapping[str, Any]) -> t
         )
     # Only this annotation is resolved: the others may name what only type checkers import.
     holder = types.SimpleNamespace(__annotations__={"message": first.annotation})
-    names = getattr(inspect.unwrap(called), "__globals__", {})
+    written = _called(inspect.unwrap(_without_partials(function)))
+    names = getattr(inspect.unwrap(written), "__globals__", {})
     try:
         return typing.get_type_hints(holder, names, dict(scope))["message"], takes_context
-    except NameError as error:
+    except (AttributeError, NameError, SyntaxError, TypeError) as error:
         raise UsageError(
             f"The annotation of the handler {title} can't be resolved: {error}. "
             "Define or import the message class above the handler."
@@ -187,12 +208,13 @@ def _read_signature(function: Callable[..., Any], scope: Mapping[str, Any]) -> t
 
 
 def _message_classes(annotation: Any, title: str, batch: int | None) -> list[type[Message]]:
-    listed = typing.get_origin(annotation) in (list, Sequence)
+    arguments = typing.get_args(annotation)
+    listed = bool(arguments) and typing.get_origin(annotation) in (list, Sequence)
     if listed != (batch is not None):
         raise UsageError(
             f"The handler {title} needs both batch= and a list[...] annotation, or neither."
         )
-    classes = _members(typing.get_args(annotation)[0] if listed else annotation)
+    classes = _members(arguments[0] if listed else annotation)
     for cls in classes:
         if not (isinstance(cls, type) and issubclass(cls, Message)) or cls is Message:
             raise UsageError(

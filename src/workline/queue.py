@@ -170,7 +170,7 @@ class Queue:
         return taker.claim(units.whole(count, "count="), deadline, typed)
 
     def _listed(self, items: Items) -> list[Item]:
-        listed = [items] if isinstance(items, Item) else list(items)
+        listed = list(items) if isinstance(items, Iterable) else [items]
         if not all(isinstance(i, Item) and i._delivery.queue == self.name for i in listed):
             raise UsageError(
                 f"Only items from claim() on the queue {self.name} can be settled here."

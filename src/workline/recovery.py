@@ -41,6 +41,7 @@ class Sweeper:
         self._lease = lease
         #: The monotonic time of the next sweep.
         self.due = 0.0
+        self._ahead = 0.0
 
     def hold_off(self) -> None:
         """Give the other workers time to renew: the backend may have been away for them too."""
@@ -49,8 +50,10 @@ class Sweeper:
     def sweep(self) -> set[str]:
         """Recover expired claims if it is time to, and return their queues."""
         began = time.monotonic()
-        if began < self.due:
+        ahead = self._driver.now() - time.time()  # A test may move the memory backend's clock.
+        if began < self.due and ahead - self._ahead < 1:
             return set()
+        self._ahead = ahead
         self.due = began + min(1.0, self._lease / 4)
         try:
             claims = self._driver.abandoned()

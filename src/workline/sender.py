@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar, Unpack
 from workline import backlog, units
 from workline.backend import Backend
 from workline.backlog import Status
-from workline.errors import NotFinished
+from workline.errors import NotFinished, UsageError
 from workline.message import Message
 from workline.producer.packing import Parcel, chunks
 from workline.producer.protocol import SendOptions
@@ -117,7 +117,7 @@ class Sender:
         or finding that it is gone, searches the backlog.
         """
         self.backend.driver.require("status")
-        return backlog.status(self.backend.driver, id)
+        return backlog.status(self.backend.driver, _checked_id(id))
 
     async def astatus(self, id: str) -> Status:
         """Like `status`."""
@@ -126,7 +126,7 @@ class Sender:
     def cancel(self, id: str) -> bool:
         """Remove a message that is ready, delayed or blocked. Returns whether it was."""
         self.backend.driver.require("cancel")
-        return backlog.cancel(self.backend.driver, id)
+        return backlog.cancel(self.backend.driver, _checked_id(id))
 
     async def acancel(self, id: str) -> bool:
         """Like `cancel`."""
@@ -138,6 +138,7 @@ class Sender:
         It raises `NotFinished` after `wait`, `MessageFailed`, or their base `NoResult`.
         """
         self.backend.driver.require("keep_result")
+        id = _checked_id(id)
         for pause in backlog.pauses(units.seconds(wait, "wait=")):
             try:
                 return backlog.result_now(self.backend.driver, id)
@@ -155,6 +156,12 @@ class Sender:
             except NotFinished:
                 await asyncio.sleep(pause)
         return await _in_thread(self.result, id)
+
+
+def _checked_id(id: str) -> str:
+    if not (isinstance(id, str) and id and id.isprintable()):
+        raise UsageError(f"{id!r:.120} is not a message's id. Give the string that send returned.")
+    return id
 
 
 async def _in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
