@@ -27,7 +27,7 @@ def load_app(target: str) -> App:
             return app
     except WorklineError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise UsageError(
                 f"There is no module {name!r} in {os.getcwd()} or on the Python path. "
@@ -39,13 +39,13 @@ def load_app(target: str) -> App:
     raise UsageError(f"{name} has no App named {attribute!r}. {cure}")
 
 
-def _place(error: Exception) -> str:
+def _place(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f" at {error.filename}:{error.lineno}"
     frames = [frame for frame in extract_tb(error.__traceback__) if frame.name == "<module>"]
     return f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
 
 
-def _summary(error: Exception) -> str:
+def _summary(error: BaseException) -> str:
     text = error.msg if isinstance(error, SyntaxError) else str(error)
     return f"{type(error).__name__}: {text.rstrip('.')}. Fix that, and run this again."

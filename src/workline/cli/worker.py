@@ -1,8 +1,8 @@
 """`workline worker`."""
 
+import os
 import re
 import signal
-import sys
 from enum import StrEnum
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -85,7 +85,7 @@ def worker(
         start_method=start_method and start_method.value,
     )
     # While the app is imported. A container's first process would otherwise ignore the signal.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     try:
         supervisor = Supervisor(load_app(target), orders)
     except UsageError as error:

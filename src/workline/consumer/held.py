@@ -58,8 +58,6 @@ class Held(Opened):
         #: How many lanes can work on it.
         self.width = 1
         self.lost = False
-        #: How many of its last reports were sent and not answered.
-        self.endings_sent = 0
         self.given_back = 0
         self._verdicts: dict[int, Verdict] = {}
 

@@ -174,8 +174,6 @@ class Pump:
 
     def _exchange(self, queue: str, reports: list[Report], want: Want | None) -> Reply:
         began = time.monotonic()
-        for report in reports:
-            report.held.endings_sent += report.last
         try:
             reply = self._driver.exchange(queue, [report.settlement for report in reports], want)
         except PartlyExchanged as partly:
@@ -187,7 +185,6 @@ class Pump:
         for report in reports:
             held = report.held
             self._progress.allowance += report.unstarted
-            held.endings_sent -= report.last
             if held.token in reply.lost:
                 self._lose(held)
             if report.last:
@@ -230,10 +227,12 @@ class Pump:
         self._free_slots.append(slot)
 
     def _lose(self, held: Held) -> None:
-        # A claim is also gone if its last settlement got through and only the reply was lost.
-        if not (held.lost or held.endings_sent):
-            held.lost = True
-            self._dispatcher.recall()
+        if held.lost:
+            return
+        held.lost = True
+        self._dispatcher.recall()
+        # A claim is also gone if its last settlement got through, and was sent again.
+        if time.monotonic() >= self._upkeep.leased_until:
             log.warning("A claim on %s was lost, so its messages may run again.", held.queue)
 
     def _give_back(self, now: float) -> None:

@@ -37,6 +37,8 @@ class Upkeep:
         self._presence = presence
         self._presence_at = 0.0 if presence else inf
         self._renew_at = 0.0
+        #: No claim's lease can run out before this monotonic time.
+        self.leased_until = 0.0
         self._schedules_at = 0.0
         self._ticks_refused = False
         #: Whether the backend has ever answered.
@@ -63,6 +65,8 @@ class Upkeep:
             return []
         lost = self._driver.renew(tokens, self._lease) if tokens else []
         self._renew_at = now + self._lease / 3
+        if not lost:
+            self.leased_until = now + self._lease
         return lost
 
     def do_chores(self, now: float) -> set[str]:

@@ -157,7 +157,7 @@ class Supervisor:
         # Workers that were started together, and fail together, count as one try.
         if started_at >= self._start_at or not self._failed_starts:
             self._failed_starts += 1
-            longest = min(0.1 * 2 ** min(self._failed_starts, 16), _LONGEST_BACKOFF)
+            longest = min(0.1 * 2 ** min(self._failed_starts - 1, 16), _LONGEST_BACKOFF)
             self._start_at = time.monotonic() + longest
         pause = max(0.0, self._start_at - time.monotonic())
         if self._orders.until.empty and self._failed_starts >= _MOST_FAILED_STARTS:
@@ -168,15 +168,16 @@ class Supervisor:
             log.error("%s. The next one starts in %.1f s.", news, pause)
 
     def _wind_down(self) -> None:
-        if any(worker.kill_at is None for worker in self._workers):
-            log.info(
-                "Stopping: running handlers have %g s to finish. Signal again to stop at once.",
-                self._orders.grace,
-            )
+        news = any(worker.kill_at is None for worker in self._workers)
         for worker in self._workers:
             worker.stop(cancels=bool(self._plan.tasks))
             if self._hurry:
                 worker.kill()
+        if news:
+            log.info(
+                "Stopping: running handlers have %g s to finish. Signal again to stop at once.",
+                self._orders.grace,
+            )
 
     def _wait_for_keeper(self) -> None:
         deadline = time.monotonic() + _LAST_WAIT
