@@ -24,6 +24,7 @@ Condition = Literal[
     "no_worker",
     "measuring",
 ]
+_Limit = Literal["rate", "max_running"] | None
 
 #: A backlog that changes by less than this share of the messages going out is level.
 _LEVEL = 0.02
@@ -119,11 +120,11 @@ def _allowed(limits: Limits) -> float:
     return limits.rate / limits.period if limits.rate and limits.period else inf
 
 
-def _binding_limit(about: Forecast, now: Sample, flow: Flow | None) -> str:
-    """The limit that holds the queue back, in words, or "" if none does."""
+def _binding_limit(about: Forecast, now: Sample, flow: Flow | None) -> _Limit:
+    """The limit that holds the queue back, if one does."""
     limits = about.limits
     if not (about.ready and now.workers):
-        return ""
+        return None
     if limits.rate and limits.period:
         lanes = min(now.lanes, limits.max_running or now.lanes)
         could = lanes / about.handler_time if about.handler_time else 0.0
@@ -133,13 +134,13 @@ def _binding_limit(about: Forecast, now: Sample, flow: Flow | None) -> str:
         )
         fits_in_a_window = about.claimed and about.ready <= limits.rate
         if could >= _allowed(limits) and not falls_short and not fits_in_a_window:
-            return format_rate(limits.rate, limits.period)
+            return "rate"
     if limits.max_running and limits.max_running <= now.lanes:
-        return f"{limits.max_running:,} at once"
-    return ""
+        return "max_running"
+    return None
 
 
-def _size_up(about: Forecast, now: Sample, flow: Flow | None, limit: str) -> None:
+def _size_up(about: Forecast, now: Sample, flow: Flow | None, limit: _Limit) -> None:
     """Work out what a worker does, how many are of use, and when the backlog will be gone."""
     limits, each = about.limits, now.lanes / now.workers if now.workers else 1
     finishing = min(1.0, flow.rate_out / flow.runs) if flow and flow.runs else 1.0
@@ -148,7 +149,7 @@ def _size_up(about: Forecast, now: Sample, flow: Flow | None, limit: str) -> Non
     elif about.handler_time:
         about.worker_rate = finishing * each / about.handler_time or None
 
-    if "/" in limit:
+    if limit == "rate":
         # A rate limit lets messages through in bursts, so a short stretch shows too much or none.
         arrivals = max(0.0, flow.rate_out + flow.growth) if flow else 0.0
         about.rate_out = finishing * _allowed(limits)
@@ -167,10 +168,10 @@ def _size_up(about: Forecast, now: Sample, flow: Flow | None, limit: str) -> Non
 
 def _is_behind(about: Forecast, now: Sample) -> bool:
     passing = max(now.lanes, (about.rate_out or 0) * _PROMPT)
-    return about.ready > passing or about.oldest_age > _PROMPT
+    return about.ready > passing or about.oldest_age > _PROMPT + (about.handler_time or 0)
 
 
-def _judge(about: Forecast, now: Sample, flow: Flow | None, limit: str) -> tuple[Condition, str]:
+def _judge(about: Forecast, now: Sample, flow: Flow | None, limit: _Limit) -> tuple[Condition, str]:
     empty_in = about.drain_seconds and f"empty in about {_roughly(about.drain_seconds)}"
     aside = f" ({empty_in})" if empty_in else ""
     if about.paused:
@@ -188,7 +189,10 @@ def _judge(about: Forecast, now: Sample, flow: Flow | None, limit: str) -> tuple
     if about.blocked and not about.ready:
         return "blocked", f"waiting on keys or groups: more workers won't help{aside}"
     if limit:
-        return "limited", f"held by its limit of {limit}: more workers won't help{aside}"
+        limits = about.limits
+        rate = format_rate(limits.rate or 0, limits.period or 0)
+        what = rate if limit == "rate" else f"{limits.max_running:,} at once"
+        return "limited", f"held by its limit of {what}: more workers won't help{aside}"
     if not _is_behind(about, now):
         return "keeping_up", "keeping up"
     if flow is None or (not flow.rate_out and flow.seconds < 2 * (about.handler_time or 5)):

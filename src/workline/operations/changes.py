@@ -74,8 +74,7 @@ def _in_order_sent(selection: Selection, pages: Iterator[list[Row]]) -> Iterator
     """Sort rows by seq, which a move gives anew: claim order would put some behind their place."""
     with spooling() as spool:
         for page in pages:
-            # A change needs only the rows' names.
-            spool.add((0, replace(r, entry=replace(r.entry, data=b"", history=b""))) for r in page)
+            spool.add((0, row) for row in page)
         done, total = 0, spool.count()
         for page in spool.pages():
             for start in range(0, len(page), _AT_ONCE):

@@ -62,7 +62,8 @@ def check(
     forecasts: list[Forecast] = []
     try:
         findings += [Finding(Level.CRITICAL, text) for text in lost_shards(driver)]
-        findings += [Finding(Level.WARNING, warning) for warning in driver.warnings()]
+        if not findings:  # The warnings would only say the same again.
+            findings += [Finding(Level.WARNING, warning) for warning in driver.warnings()]
         named = list(known_queues(driver, queues)) if queues else None
         forecasts += Forecaster(driver).read(named).forecasts.values()
     except BackendError as error:

@@ -11,7 +11,7 @@ from msgspec import DecodeError, Struct, ValidationError, json, msgpack
 from workline import envelope
 from workline.drivers.base import Driver
 from workline.drivers.records import Entry, Mark
-from workline.errors import UsageError, WorklineError
+from workline.errors import Unsupported, UsageError, WorklineError
 from workline.operations import Progress, unwatched
 from workline.operations.lines import VERSION, Heading, decode_line, entry_of
 from workline.producer.packing import CHUNK_BYTES, CHUNK_MESSAGES, add_run
@@ -81,15 +81,25 @@ def _store(
         now, count = driver.now(), sum(entry.count for entry in chunk)
         for entry in chunk:
             entry.delay = max(0.0, entry.delay - now)
-        # Even a chunk that was reached is put: it may have reached only some of the shards.
-        turned_away = len(driver.put(chunk, Mark("import", name, number)))
         if number <= reached:
             result.skipped += count
         else:
+            turned_away = len(_put(driver, chunk, Mark("import", name, number)))
             result.messages += count - turned_away
             result.turned_away += turned_away
         progress(number, total)
     return result
+
+
+def _put(driver: Driver, chunk: list[Entry], mark: Mark) -> dict[str, str]:
+    try:
+        driver.require("schedule")  # Which is what a backend lacks if it can't put with a mark.
+    except Unsupported:
+        # In two steps, an interruption between them repeats this chunk.
+        turned_away = driver.put(chunk)
+        driver.note(mark.kind, mark.name, b"%d" % mark.number, mark.keep)
+        return turned_away
+    return driver.put(chunk, mark)
 
 
 def _chunks(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
@@ -133,8 +143,9 @@ def _entries(driver: Driver, source: IO[bytes], progress: Progress) -> Iterator[
             if entry.group in gates:
                 raise ValueError("It comes after its group's `then`, which must be last")
         except (ValueError, RecursionError) as error:
+            cause = "It is not UTF-8" if isinstance(error, UnicodeError) else str(error)
             raise UsageError(
-                f"Line {number} can't be imported: {str(error).rstrip('.'):.300}. "
+                f"Line {number} can't be imported: {cause.rstrip('.'):.300}. "
                 "Nothing was stored. Correct that, and import again."
             ) from None
         if entry.gate:
