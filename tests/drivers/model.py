@@ -19,6 +19,8 @@ class Message:
     entry: Entry
     #: The token of the claim that holds it.
     token: str | None = None
+    #: It was stored anew with a history, ahead of the others of its priority.
+    ahead: bool = False
 
     @property
     def name(self):
@@ -49,9 +51,10 @@ class Queue:
 
 
 class Model:
-    """One namespace."""
+    """One namespace. Without `exact_place`, a message whose history changes is stored anew."""
 
-    def __init__(self):
+    def __init__(self, exact_place=True):
+        self.exact_place = exact_place
         #: In order of seq.
         self.messages = []
         self.queues = defaultdict(Queue)
@@ -84,7 +87,7 @@ class Model:
         found = [m for m in self.messages if m.entry.queue == queue and self.state(m) == state]
         if state == "ready" and self.queues[queue].limits.lifo:
             found.reverse()
-        return sorted(found, key=lambda m: -m.entry.priority)
+        return sorted(found, key=lambda m: (-m.entry.priority, not m.ahead))
 
     def put(self, entries, mark=None):
         if mark:
@@ -134,6 +137,7 @@ class Model:
             return False
         judged = [(m, verdicts[m.name]) for m in held if m.name in verdicts]
         queue.busy += settlement.busy if judged else 0
+        rewritten = [m for m, verdict in judged if self._is_stored_anew(m, verdict)]
         for message, verdict in judged:
             message.token = None
             queue.runs += verdict.started
@@ -144,6 +148,9 @@ class Model:
             else:
                 self._bring_back(queue, message, verdict)
         self.put([entry for _, verdict in judged for entry in verdict.follow_ups])
+        for message in rewritten:
+            self.messages.remove(message)
+            self.messages.append(Message(message.entry, ahead=True))
         return True
 
     def change(self, messages, state, change, target):
@@ -153,6 +160,10 @@ class Model:
         changed = sum(step(message, state, target) for message in found)
         self._open_gates()
         return changed
+
+    def _is_stored_anew(self, message, verdict):
+        changes = verdict.action == Action.RETRY and verdict.history != message.entry.history
+        return not self.exact_place and (changes or verdict.action == Action.FAIL)
 
     def _sharing(self, entry, what):
         """The messages of an entry's queue that have its key, or its slot."""

@@ -28,6 +28,7 @@ def test_stats_list_the_queues_that_were_used_and_reading_adds_none(q):
     assert q.driver.stats([]) == {}
 
 
+@pytest.mark.needs("exact_times")
 def test_oldest_age_is_of_ready_messages_of_any_priority(q):
     q.put_one("delayed", delay=LONG)
     assert q.stats().oldest_age == 0
@@ -61,6 +62,7 @@ def test_a_row_gives_back_its_entry(q):
     assert q.driver.find("a").entry == q.rows("ready")[0].entry == entry
 
 
+@pytest.mark.needs("exact_times")
 def test_since_includes_the_first_delay_and_no_retry(q):
     before = time.time()
     q.driver.put([single("later", delay=LONG), run("now")])
@@ -112,9 +114,10 @@ def test_a_page_is_bounded_in_bytes(q):
     assert q.driver.change(q.rows("ready"), "delete") == 20
 
 
-def test_containing_is_a_literal_filter(q):
+def test_containing_is_a_literal_filter(q, backend):
     q.driver.put([*map(single, ["abc", "A.C%", "a.c_"]), run("x", "a.c%"), single("z")])
-    assert q.listed("ready", limit=1, containing=b"a.c%") == ["x", "a.c%"]
+    row = ["x", "a.c%"] if backend.kind.supports("runs") else ["a.c%"]
+    assert q.listed("ready", limit=1, containing=b"a.c%") == row
 
 
 def test_a_scan_makes_due_messages_ready(q):
@@ -135,6 +138,7 @@ def test_retry_clears_the_history_of_failed_messages_only(q):
     assert [piece.history for piece in claim.pieces] == [b"", b"kept", b""]
 
 
+@pytest.mark.needs("runs")
 def test_part_of_a_run_can_be_deleted_or_moved(q, other):
     q.put(*"abcdefg", priority=2)
     other.put("z")
@@ -169,8 +173,10 @@ def test_a_move_goes_to_the_end_and_keeps_history_delay_and_failure(q, other):
     assert c == single("c", "other", failed=True, history=b"why")
 
 
-def test_a_deleted_id_is_no_longer_indexed(q):
+def test_a_deleted_id_is_no_longer_indexed(q, backend):
     q.put_one("a", delay=LONG)
     assert q.change("a", "delete") == 1
-    assert (q.driver.find("a"), q.counts(), q.stats().done) == (None, {}, 0)
+    assert (q.driver.find("a"), q.counts()) == (None, {})
+    if backend.kind.supports("exact_counters"):
+        assert q.stats().done == 0
     assert q.driver.change([], "delete") == 0

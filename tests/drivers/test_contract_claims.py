@@ -10,6 +10,8 @@ from workline.drivers.records import Action, Settlement, Verdict
 
 BRIEF = 0.01
 
+pytestmark = pytest.mark.usefixtures("expired_claims_stay")
+
 
 def test_a_claim_ends_with_its_last_message(q):
     q.put("a", "b", "c")
@@ -130,14 +132,16 @@ def test_a_resent_verdict_on_part_of_a_claim_has_no_effect(q, other):
     assert (q.stats(), other.drain()) == (before, ["next"])
 
 
-def test_failed_is_kept_with_its_history(q):
+def test_failed_is_kept_with_its_history(q, backend):
     q.put("a", "b", "c", priority=3)
     claim = q.claim()
     q.fail(claim, "b", history=b"why")
     q.ack(claim, "a", "c")
     assert (q.claim(), q.counts()) == (None, {"failed": 1})
     row = q.driver.find("b")
-    assert (row.state, row.seq) == ("failed", seqs(claim)["b"])
+    assert row.state == "failed"
+    if backend.kind.supports("exact_place"):
+        assert row.seq == seqs(claim)["b"]
     assert row.entry == single("b", priority=3, history=b"why", failed=True)
 
 
@@ -166,6 +170,7 @@ def test_a_result_is_kept_as_a_note_until_it_expires(q):
     assert q.driver.find("kept") is None
 
 
+@pytest.mark.needs("exact_counters")
 def test_counters_follow_sends_and_settlements(q):
     q.driver.put([run(*"abcde"), single("f"), single("f")])
     claim = q.claim()

@@ -39,7 +39,8 @@ def test_a_timed_pause_says_when_it_ends_and_does(q):
 def test_a_verdict_pauses_before_the_next_claim_and_never_shortens_a_pause(q):
     q.put("a", "b", "c")
     claim = q.claim(2)
-    assert q.exchange(settlement(claim, Action.RETRY, "a", pause=LONG), want=want()).claim is None
+    pausing = settlement(claim, Action.RETRY, "a", history=b"pausing", pause=LONG)
+    assert q.exchange(pausing, want=want()).claim is None
     q.retry(claim, "b", pause=1)
     assert q.stats().resumes_in == pytest.approx(LONG, abs=100)
     q.driver.pause("q", 0)

@@ -8,8 +8,6 @@ from tests.support.queues import LONG, run
 from tests.support.waiting import wait_until
 from workline.drivers.records import Mark
 
-pytestmark = pytest.mark.needs("schedule")
-
 
 def test_notes_are_kept_by_kind_and_name(driver):
     driver.note("kind", "a", b"old", inf)
@@ -33,6 +31,7 @@ def test_a_note_expires_by_its_latest_keep(driver):
     assert driver.notes("kind") == {"extended": b"2"}
 
 
+@pytest.mark.needs("schedule")
 def test_a_put_happens_only_for_a_higher_mark(q):
     for name, number in zip("abcde", (9, 9, 10, 2, 11), strict=True):
         assert q.driver.put([run(name)], Mark("tick", "daily", number)) == {}
@@ -41,18 +40,21 @@ def test_a_put_happens_only_for_a_higher_mark(q):
     assert q.driver.notes("tick") == {"daily": b"11", "hourly": b"0"}
 
 
+@pytest.mark.needs("schedule")
 def test_a_mark_keeps_every_digit_of_a_time_in_microseconds(q):
     for name, number in [("a", 1_800_000_000_000_001), ("b", 1_800_000_000_000_002)]:
         q.driver.put([run(name)], Mark("tick", "t", number))
     assert (q.drain(), q.driver.notes("tick")) == (["a", "b"], {"t": b"1800000000000002"})
 
 
+@pytest.mark.needs("schedule")
 def test_a_mark_needs_no_entries(q):
     q.driver.put([], Mark("tick", "t", 5))
     q.driver.put([run("a")], Mark("tick", "t", 5))
     assert q.counts() == {}
 
 
+@pytest.mark.needs("schedule")
 def test_an_expired_mark_stops_nothing(q):
     q.driver.put([run("a")], Mark("tick", "t", 5, keep=0.02))
     wait_until(lambda: not q.driver.notes("tick"))

@@ -77,11 +77,12 @@ def test_a_seq_is_never_used_again(q):
     assert seqs(q.claim())["c"] > seqs(first)["b"]
 
 
-def test_higher_priority_comes_first(q):
-    for priority in (0, -1, 2**31 - 1, 10, -(2**31), 9):
+def test_higher_priority_comes_first(q, backend):
+    end = 2**31 if backend.kind.supports("all_priorities") else 2**15
+    for priority in (0, -1, end - 1, 10, -end, 9):
         q.put(f"{priority}a", priority=priority)
         q.put_one(f"{priority}b", priority=priority)
-    order = (2**31 - 1, 10, 9, 0, -1, -(2**31))
+    order = (end - 1, 10, 9, 0, -1, -end)
     assert q.drain(5) == [f"{priority}{letter}" for priority in order for letter in "ab"]
 
 
@@ -93,6 +94,7 @@ def test_what_is_given_back_keeps_its_place(q):
     assert q.drain() == list("acdefg")
 
 
+@pytest.mark.needs("exact_place")
 def test_a_retry_keeps_its_place_and_priority_and_gets_its_history(q):
     q.put("low")
     q.put(*"abcd", priority=1)
@@ -104,6 +106,14 @@ def test_a_retry_keeps_its_place_and_priority_and_gets_its_history(q):
     assert [(p.data, p.history) for p in again.pieces if p.history] == [(b"b", b"once")]
     q.give_back(again)
     assert q.driver.find("b").entry.history == b"once"
+
+
+def test_a_retry_goes_ahead_of_newer_messages_and_no_further(q):
+    q.put("a", "b", "c")
+    for history in (b"once", b"twice", b"thrice"):
+        q.retry(q.claim(1), history=history)
+    q.put("urgent", priority=1)
+    assert q.drain() == ["urgent", "a", "b", "c"]
 
 
 def test_a_verdict_may_span_rows_and_gaps(q):
@@ -166,6 +176,7 @@ def test_due_messages_count_as_ready_and_take_their_old_place(q):
     assert q.drain() == ["retried", "delayed", "newer"]
 
 
+@pytest.mark.needs("status")
 def test_an_indexed_id_is_stored_once_in_the_whole_namespace(q, other):
     q.driver.put([single("a"), single("a")])
     claim = q.claim()

@@ -90,6 +90,7 @@ def test_a_closed_driver_opens_again(q):
     assert q.drain() == ["a"]
 
 
+@pytest.mark.needs("stored_claims")
 def test_another_driver_can_settle_a_claim(shared_backend, q):
     q.put("a")
     token = q.claim().token
@@ -117,6 +118,7 @@ def test_a_dead_server_is_unavailable_and_a_durable_one_forgets_nothing(private_
     assert q.drain() == ["b", "c"]
 
 
+@pytest.mark.needs("atomic_calls")
 @pytest.mark.parametrize("fault", ["drop_request", "drop_reply"])
 def test_an_exchange_that_the_network_lost_takes_effect_once(backend, proxy, fault):
     with closing(replace(backend, url=proxy.url).driver()) as driver:

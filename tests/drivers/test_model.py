@@ -1,6 +1,7 @@
 """Random calls go to a driver and to the model, and after each one the two must agree."""
 
 from dataclasses import replace as changed
+from functools import cache
 from itertools import count
 from math import inf
 
@@ -31,6 +32,15 @@ SETTINGS = settings(
     suppress_health_check=list(HealthCheck),
 )
 KINDS = ("run", "run", "single", "ordered", "latest", "unique", "unique", "group", "again")
+#: What a backend must have for each kind of entry that not all can store.
+NEEDS = {
+    "ordered": ["ordered_by"],
+    "latest": ["latest_by"],
+    "unique": ["unique_by"],
+    "group": ["send_group", "ordered_by", "unique_by"],
+    "again": ["status"],
+}
+LIMITS = ("rate", "max_running", "lifo")
 
 
 def one_of(*values):
@@ -76,10 +86,13 @@ def joined(verdicts):
 
 
 class Comparison(RuleBasedStateMachine):
-    def __init__(self, backend):
+    def __init__(self, backend, has):
+        """It draws only what `has(*features)` says that the backend has a place for."""
         super().__init__()
+        self.has = has
+        self.kinds = [kind for kind in KINDS if has(*NEEDS.get(kind, ()))]
         self.driver = changed(backend, namespace=fresh_namespace()).driver()
-        self.model = Model()
+        self.model = Model(has("exact_place"))
         self.names = (f"m{n}" for n in count())
         self.indexed = []
         self.claims = []
@@ -91,7 +104,7 @@ class Comparison(RuleBasedStateMachine):
 
     def draw_entries(self, draw):
         entries = []
-        kinds = draw(st.lists(one_of(*KINDS), min_size=1, max_size=4))
+        kinds = draw(st.lists(one_of(*self.kinds), min_size=1, max_size=4))
         for kind in kinds:
             place = {"queue": draw(queues), "priority": draw(one_of(0, 0, 0, 1, -1))}
             if kind == "run":
@@ -135,7 +148,7 @@ class Comparison(RuleBasedStateMachine):
             Verdict(Action.FAIL, seq, id=name, history=b"failed"),
             Verdict(Action.FAIL, seq, started=False, id=name, history=b"old", breaks_group=True),
         ]
-        return draw(one_of(*options))
+        return draw(one_of(*[v for v in options if not v.keep or self.has("keep_result")]))
 
     def draw_settlement(self, draw, claim):
         verdicts = {
@@ -160,7 +173,7 @@ class Comparison(RuleBasedStateMachine):
     @rule(data=st.data(), number=one_of(None, None, None, 1, 2, 3))
     def put(self, data, number):
         entries = self.draw_entries(data.draw)
-        mark = Mark("tick", "t", number) if number else None
+        mark = Mark("tick", "t", number) if number and self.has("schedule") else None
         assert self.driver.put(entries, mark) == self.model.put(entries, mark)
         self.indexed += [e for e in entries if e.id and not (e.slot or e.gate or e.group)]
 
@@ -171,6 +184,7 @@ class Comparison(RuleBasedStateMachine):
         claims = claims[-1:] + [claim for claim in claims[:-1] if model.held(claim.token)]
         drawn = [self.draw_settlement(draw, claim) for claim in claims[:3] if draw(one_of(1, 1, 0))]
         lease, declared = draw(one_of(LONG, 0.0)), draw(one_of(None, None, Limits(max_running=9)))
+        declared = declared if self.has(*LIMITS) else None
         request = want(size, lease, declared=declared) if size else None
         call = (queue, [settlement for settlement, _ in drawn], request)
 
@@ -227,6 +241,7 @@ class Comparison(RuleBasedStateMachine):
 
     @rule(queue=queues, layer=one_of("declared", "override"), limits=limits)
     def configure(self, queue, layer, limits):
+        limits = limits if self.has(*LIMITS) else Limits()
         self.driver.configure(queue, layer, limits)
         setattr(self.model.queues[queue], layer, limits)
 
@@ -272,6 +287,9 @@ class Comparison(RuleBasedStateMachine):
         rows = [part for row in scanned for part in one_by_one(row)[:: -1 if lifo else 1]]
         if state != "ready":
             rows.sort(key=lambda row: (-row.entry.priority, row.seq))
+            expected = sorted(
+                expected, key=lambda m: (-m.entry.priority, self.model.messages.index(m))
+            )
         assert [timeless(row.entry) for row in rows] == [timeless(m.entry) for m in expected]
         for message, row in zip(expected, rows, strict=True):
             pending = len(self.model.members(message)) if message.entry.gate else 0
@@ -282,7 +300,8 @@ class Comparison(RuleBasedStateMachine):
     def check_settings(self, queue, stats):
         assert (stats.declared, stats.override) == (queue.declared or Limits(), queue.override)
         assert (stats.paused, bool(stats.resumes_in)) == (queue.pause > 0, queue.pause == LONG)
-        assert (stats.done, stats.runs, stats.busy) == (queue.done, queue.runs, queue.busy)
+        if self.has("exact_counters"):
+            assert (stats.done, stats.runs, stats.busy) == (queue.done, queue.runs, queue.busy)
 
     @rule()
     def look_up(self):
@@ -299,6 +318,9 @@ class Comparison(RuleBasedStateMachine):
             assert {c.token: set(names(c)) for c in self.driver.abandoned(tokens)} == expected
 
 
-@pytest.mark.needs("ordered_by", "latest_by", "unique_by", "send_group", "rate", "max_running")
+@pytest.mark.usefixtures("expired_claims_stay")
 def test_the_driver_agrees_with_the_model(backend):
-    run_state_machine_as_test(lambda: Comparison(backend), settings=SETTINGS)
+    has = cache(backend.kind.supports)
+    # Without keys and limits there are far fewer states to reach.
+    chosen = SETTINGS if has("ordered_by", *LIMITS) else settings(SETTINGS, max_examples=30)
+    run_state_machine_as_test(lambda: Comparison(backend, has), settings=chosen)

@@ -1,0 +1,113 @@
+"""Hints from polling the tubes' counts.
+
+The protocol's only way to wait is a blocking reserve. That would take a job from every other
+client on behalf of a process that may be busy, stalled or no longer asking.
+"""
+
+import socket
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from workline.drivers.base import Watch
+from workline.drivers.beanstalkd.connection import Connection, deadline_from_now
+from workline.drivers.beanstalkd.layout import Layout
+from workline.drivers.beanstalkd.reports import TubeReport, on_tubes
+from workline.errors import BackendError
+
+#: The pause between polls, just after a change and after a quiet while.
+_BRISK, _SLOW = 0.002, 0.03
+_PER_TUBE = 0.005
+_RECONNECT = 0.25
+#: Polling stops when nobody has asked for hints for this long.
+_UNWANTED = 3.0
+
+
+class TubeWatch(Watch):
+    """A thread that polls, and rings through a pair of sockets."""
+
+    def __init__(self, layout: Layout, queues: Sequence[str]) -> None:
+        self._layout = layout
+        self._tubes = {queue: layout.tube(queue) for queue in queues}
+        self._reader, self._writer = socket.socketpair()
+        self._reader.setblocking(False)
+        self._changed = threading.Condition()
+        self._hints: set[str] = set()
+        self._asked_at = time.monotonic()
+        self._connection: Connection | None = None
+        self._seen: dict[str, TubeReport] = {}
+        self._down = self._closed = False
+        threading.Thread(target=self._run, name="workline-watch", daemon=True).start()
+
+    def descriptors(self) -> Sequence[int]:
+        with self._changed:
+            self._note_interest()
+            return [] if self._down or self._closed else [self._reader.fileno()]
+
+    def collect(self) -> Iterable[str]:
+        with self._changed:
+            self._note_interest()
+            hints, self._hints = self._hints, set()
+            if hints:
+                with suppress(OSError):
+                    self._reader.recv(64)
+            return hints
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._reader.close()
+            self._writer.close()
+            self._changed.notify()
+
+    def _note_interest(self) -> None:
+        if not self._wanted():
+            self._changed.notify()
+        self._asked_at = time.monotonic()
+
+    def _wanted(self) -> bool:
+        return self._closed or time.monotonic() - self._asked_at < _UNWANTED
+
+    def _run(self) -> None:
+        pause, slow = _BRISK, max(_SLOW, _PER_TUBE * len(self._tubes))
+        while not self._closed:
+            try:
+                pause = _BRISK if self._poll() else min(pause * 1.25, slow)
+                self._down = False
+            except BackendError:
+                pause, self._down = _RECONNECT, True
+            time.sleep(pause)
+            with self._changed:
+                self._changed.wait_for(self._wanted)
+        if self._connection:
+            self._connection.close()
+
+    def _poll(self) -> bool:
+        """Give the hints that are due, and return whether any tube has changed."""
+        if self._connection is None or self._connection.closed:
+            self._connection = Connection(self._layout, deadline_from_now())
+        self._connection.deadline = deadline_from_now()
+        reports = on_tubes(self._connection, self._tubes.values())
+        before = self._seen
+        self._seen = {
+            queue: replace(report, pause_time_left=0)
+            for queue, report in zip(self._tubes, reports, strict=True)
+        }
+        hints = {
+            queue
+            for queue, report in self._seen.items()
+            if report.claimable or _waits(report) != _waits(before.get(queue, TubeReport()))
+        }
+        with self._changed:
+            if hints and not self._hints and not self._closed:
+                self._writer.send(b"!")
+            self._hints |= hints
+        return self._seen != before
+
+
+def _waits(report: TubeReport) -> tuple[int, int]:
+    """What changes when the next delay or the pause may end sooner."""
+    return report.current_jobs_delayed, report.pause
