@@ -61,7 +61,7 @@ def send_steps(
 
 
 def admit_some(ledger: Ledger) -> int:
-    """Move the first rows of the inbox into their queues, under its lock. Returns their last seq."""
+    """Move the inbox's first rows into their queues, under its lock. Returns their last seq."""
     rows = sorted(ledger.select("take_inbox"), key=lambda row: row.seq)
     # A delay below zero keeps the time at which it was sent.
     store(ledger, [replace(ledger.entry(row), delay=row.due - ledger.now) for row in rows])

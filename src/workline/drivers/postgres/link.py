@@ -1,16 +1,16 @@
 """One connection to the server.
 
-It drives libpq through `psycopg.pq`, because psycopg's own calls have no deadline. It prepares no
-statement and sets nothing for the session, so a pooler may move it between transactions.
+It drives libpq through `psycopg.pq`, because psycopg's own calls have no deadline. Behind a pooler
+it leaves nothing in the session, so the pooler may move it between transactions.
 """
 
+import selectors
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
 from psycopg import OperationalError, adapt, errors, pq
 from psycopg.pq.abc import PGconn, PGresult
-from psycopg.waiting import Wait, wait
 
 from workline.drivers.postgres.values import ADAPTERS, parameter
 from workline.waiting import wait_readable
@@ -20,6 +20,7 @@ Command = tuple[bytes, Sequence[object]]
 
 BEGIN: Command = (b"BEGIN ISOLATION LEVEL READ COMMITTED", ())
 
+_BINARY = pq.Format.BINARY
 _ROWS = pq.ExecStatus.TUPLES_OK
 _ERROR = pq.ExecStatus.FATAL_ERROR
 _END = pq.ExecStatus.PIPELINE_SYNC
@@ -39,6 +40,10 @@ class Link:
         self._loader = adapt.Transformer(ADAPTERS)
         connection.nonblocking = 1
         connection.enter_pipeline_mode()
+        self._prepared: dict[bytes, bytes] = {}
+        #: Whether it has a session to itself. A pooler makes up the process id that it announces.
+        self.direct = False
+        self.direct = self.call([(b"SELECT pg_backend_pid()", ())])[0][0] == connection.backend_pid
 
     def call(self, commands: Sequence[Command]) -> list[Any]:
         """Run commands in one round trip, and return the rows of the last."""
@@ -77,35 +82,56 @@ class Link:
         self.connection.finish()
 
     def _run(self, commands: Sequence[Command]) -> PGresult:
-        connection = self.connection
-        for statement, values in commands:
-            data, formats = zip(*map(parameter, values), strict=True) if values else (None, None)
-            connection.send_query_params(statement, data, None, formats, pq.Format.BINARY)
-        connection.pipeline_sync()
-        while connection.flush():
-            self._wait(Wait.RW)
-        results: list[PGresult] = []
-        while True:
-            while connection.is_busy():
-                self._wait(Wait.R)
-            if (result := connection.get_result()) is None:
-                if connection.status == pq.ConnStatus.BAD:
-                    raise OperationalError("the connection is closed")
-            elif result.status == _END:
-                break
-            else:
-                results.append(result)
+        preparing = self._send(commands)
+        results = self._receive()
+        for statement, (name, place) in preparing.items():
+            if results[place].status == pq.ExecStatus.COMMAND_OK:
+                self._prepared[statement] = name
         for result in results:
             if result.status == _ERROR:
                 raise errors.error_from_result(result)
         return results[-1]
 
-    def _wait(self, event: Wait) -> None:
+    def _send(self, commands: Sequence[Command]) -> dict[bytes, tuple[bytes, int]]:
+        """Returns the name, and the place among the results, of each statement it prepares."""
+        connection = self.connection
+        preparing: dict[bytes, tuple[bytes, int]] = {}
+        for place, (statement, values) in enumerate(commands):
+            data, formats = zip(*map(parameter, values), strict=True) if values else (None, None)
+            if not self.direct:
+                connection.send_query_params(statement, data, None, formats, _BINARY)
+                continue
+            if not (name := self._prepared.get(statement)):
+                if statement not in preparing:
+                    name = b"workline%d" % (len(self._prepared) + len(preparing))
+                    preparing[statement] = name, place + len(preparing)
+                    connection.send_prepare(name, statement)
+                name = preparing[statement][0]
+            connection.send_query_prepared(name, data, formats, _BINARY)
+        connection.pipeline_sync()
+        while connection.flush():
+            with selectors.DefaultSelector() as selector:
+                selector.register(connection.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+                selector.select(self._time_left())
+            connection.consume_input()
+        return preparing
+
+    def _receive(self) -> list[PGresult]:
+        connection = self.connection
+        results: list[PGresult] = []
+        while True:
+            while connection.is_busy():
+                wait_readable([connection.socket], self._time_left())
+                connection.consume_input()
+            if (result := connection.get_result()) is None:
+                if connection.status == pq.ConnStatus.BAD:
+                    raise OperationalError("the connection is closed")
+            elif result.status == _END:
+                return results
+            else:
+                results.append(result)
+
+    def _time_left(self) -> float:
         if (left := self.deadline - monotonic()) <= 0:
             raise TimeoutError
-        wait(_once(event), self.connection.socket, left)
-        self.connection.consume_input()
-
-
-def _once(event: Wait) -> Any:
-    yield event
+        return left

@@ -38,7 +38,7 @@ class Pool:
         self.identity = ""
 
     def use(self, work: Callable[[Link], T], deadline: float) -> T:
-        """Run a transaction on a link. It is run again only if it is known not to have committed."""
+        """Run a transaction on a link. It is run again only if it surely has not committed."""
         try:
             if not self._places.acquire(timeout=max(0.0, deadline - monotonic())):
                 raise TimeoutError

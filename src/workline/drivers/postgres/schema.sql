@@ -77,7 +77,7 @@ CREATE INDEX messages_id ON "@messages" (id) WHERE id <> ''
 CREATE INDEX messages_key ON "@messages" (queue, key, $SEQ) WHERE key <> '' AND NOT gate
 
 -- name: by_slot
-CREATE INDEX messages_slot ON "@messages" (queue, slot) WHERE slot <> '' AND NOT gate
+CREATE INDEX messages_slot ON "@messages" (slot, queue) WHERE slot <> '' AND NOT gate
 
 -- name: by_group
 CREATE INDEX messages_group ON "@messages" (grp) WHERE grp <> ''

@@ -13,12 +13,15 @@ SELECT current_setting('fsync') = 'off', current_setting('autovacuum') = 'off'
 -- Each setting ends with the transaction. The timeouts free the locks of a client that has stalled.
 SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
        set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+       set_config('plan_cache_mode', 'force_generic_plan', true),
        set_config('idle_in_transaction_session_timeout', '2s', true),
        set_config('tcp_user_timeout', '4s', true), set_config('statement_timeout', '8s', true),
        set_config('synchronous_commit', CASE WHEN ? THEN $SYNCHRONOUS ELSE 'off' END, true)
 
 -- name: look_around
-SELECT $NOW, min(seq), max(seq) FROM "@inbox"
+-- Not min and max, which read every row if the planner believes that there are few.
+SELECT $NOW, (SELECT seq FROM "@inbox" ORDER BY seq LIMIT 1),
+       (SELECT seq FROM "@inbox" ORDER BY seq DESC LIMIT 1)
 
 -- name: wait_for_locks
 SELECT CASE WHEN sole THEN pg_advisory_xact_lock(id) ELSE pg_advisory_xact_lock_shared(id) END
@@ -107,7 +110,7 @@ SELECT * FROM "@first_ready"(?, ?, ?, ?)
 
 -- name: rows_between
 SELECT $ROW, history FROM "@messages"
-WHERE seq >= (SELECT coalesce(max(seq), 0) FROM "@messages" WHERE seq <= ?1)
+WHERE seq >= coalesce((SELECT seq FROM "@messages" WHERE seq <= ?1 ORDER BY seq DESC LIMIT 1), 0)
   AND seq < ?2 AND seq + count > ?1 AND queue = ?3
 ORDER BY seq FOR UPDATE
 
@@ -134,6 +137,11 @@ INSERT INTO "@notes" (kind, name, value, expires)
 SELECT DISTINCT ON (1, 2) v->>0, v->>1, decode(v->>2, 'base64'), coalesce(v->>3, 'Infinity')::float8
 FROM jsonb_array_elements(?) WITH ORDINALITY AS notes (v, place) ORDER BY 1, 2, place DESC
 ON CONFLICT (kind, name) DO UPDATE SET value = excluded.value, expires = excluded.expires
+
+-- name: notes_named
+SELECT note.* FROM unnest(?2::text[]) AS wanted, LATERAL (
+    SELECT name, value FROM "@notes" WHERE kind = ?1 AND name = wanted AND expires + 0 > ?3 LIMIT 1
+) AS note
 
 -- name: drop_notes
 DELETE FROM "@notes" WHERE ctid = ANY (ARRAY(

@@ -74,8 +74,7 @@ class PostgresWatch(Watch):
         self._tried.set()
 
     def _listen(self, link: Link) -> None:
-        # A pooler makes up the process id. LISTEN there would stay on someone else's session.
-        if link.call([(b"SELECT pg_backend_pid()", ())])[0][0] != link.connection.backend_pid:
+        if not link.direct:  # LISTEN would stay behind, in a session that others use.
             return
         link.call([(f'LISTEN "{self._channel}"'.encode(), ())])
         if self._tried.is_set():

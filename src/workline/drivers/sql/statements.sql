@@ -113,8 +113,10 @@ SELECT until FROM "@starts" WHERE queue = ? AND count > 0 ORDER BY until LIMIT 1
 SELECT 1 FROM "@notes" WHERE expires <= ? LIMIT 1
 
 -- name: first_due
-SELECT min(due) FROM "@messages" INDEXED BY "@messages.due"
-WHERE queue = ? AND $BY_DUE
+SELECT (
+    SELECT due FROM "@messages" INDEXED BY "@messages.due"
+    WHERE queue = ? AND $BY_DUE ORDER BY due LIMIT 1
+)
 
 -- name: overdue
 SELECT count(*), min(due) FROM "@messages" INDEXED BY "@messages.due"
@@ -122,9 +124,6 @@ WHERE queue = ? AND $BY_DUE AND due <= ?
 
 -- name: extend_pause
 UPDATE "@queues" SET paused_until = ?1 WHERE name = ?2 AND paused_until < ?1
-
--- name: notes_named
-SELECT name, value FROM "@notes" WHERE kind = ? AND name IN $EACH AND expires + 0 > ?
 
 -- name: notes_of_kind
 SELECT name, value FROM "@notes" WHERE kind = ? AND expires + 0 > ?

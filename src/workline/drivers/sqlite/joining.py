@@ -46,7 +46,7 @@ def put_within(
 
 
 def has_wal_reset_bug(version: tuple[int, int, int]) -> bool:
-    """Whether this SQLite can lose commits when checkpoints from two connections overlap a write."""
+    """Whether this SQLite can lose a commit that overlaps two connections' checkpoints."""
     fixed_in = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
     return version < fixed_in.get(version[:2], (3, 51, 3))
 

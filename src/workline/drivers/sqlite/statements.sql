@@ -71,6 +71,9 @@ SELECT $ROW FROM "@messages" NOT INDEXED WHERE state = 'b' AND seq IN (
 INSERT INTO "@notes" (kind, name, value, expires) VALUES (?1, ?2, ?3, ?4)
 ON CONFLICT (kind, name) DO UPDATE SET value = ?3, expires = ?4
 
+-- name: notes_named
+SELECT name, value FROM "@notes" WHERE kind = ? AND name IN $EACH AND expires + 0 > ?
+
 -- name: drop_notes
 DELETE FROM "@notes" WHERE rowid IN (SELECT rowid FROM "@notes" WHERE expires <= ? LIMIT 20000)
 
