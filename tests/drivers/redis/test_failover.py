@@ -2,12 +2,14 @@
 
 import threading
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
+import redis
 from redis.crc import key_slot
 
 from tests.drivers.redis.work import drain, send
+from tests.support.servers import RedisServer, free_port
 from tests.support.servers.redis_sets import RedisCluster, RedisSentinels
 from tests.support.waiting import wait_until
 from workline import App, Context, Message
@@ -164,6 +166,22 @@ def test_a_thawed_cluster_primary_confirms_nothing_by_itself():
         primary.freeze()
         wait_until(lambda: cluster.owner(slot, witness) is not primary, "the failover", timeout=60)
         primary.thaw()
+
+
+def test_a_cluster_takes_tls_and_the_documented_rights(cleanup, connect):
+    rights = "user app on >s3cret ~shop:* &shop:* +@all -@dangerous +info"
+    config = ["cluster-enabled yes", f"cluster-port {free_port()}", "tls-cluster yes", rights]
+    server = cleanup.enter_context(
+        RedisServer(*config, "tls-ca-cert-file certificate.pem", tls=True)
+    )
+    admin = cleanup.enter_context(redis.Redis.from_url(server.url))
+    admin.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    wait_until(lambda: b"state:ok" in admin.execute_command("CLUSTER", "INFO"))
+    driver = connect(server.url.replace("rediss://", "rediss+cluster://app:s3cret@") + "&shards=2")
+    watch = cleanup.enter_context(closing(driver.watch(["q"])))
+    wait_until(lambda: watch.collect() or watch.descriptors())
+    send(driver)
+    assert (set(wait_until(watch.collect)), drain(driver)) == ({"q"}, [b"hello"])
 
 
 def test_wrong_logins_and_names_are_explained(connect, start):

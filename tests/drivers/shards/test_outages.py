@@ -112,6 +112,17 @@ def test_a_silent_shard_is_waited_for_once(servers, q, monkeypatch):
     wait_until(lambda: not down(q.driver))
 
 
+def test_an_idle_sender_does_not_go_by_an_old_outage(servers, q, monkeypatch):
+    monkeypatch.setattr("workline.drivers.shards.driver._HEALTH_WAIT", 0.5)
+    monkeypatch.setattr("workline.drivers.shards.health._STALE", 0)
+    monkeypatch.setattr("workline.drivers.shards.health._PROBE_WAIT", 30)
+    q.put("first")
+    servers[1].freeze()
+    assert 1 in down(q.driver)
+    servers[1].thaw()
+    assert q.put_one("keyed", key=key_on(1)) == {}
+
+
 def test_settlements_that_miss_a_shard_are_named_and_can_be_sent_again(servers, q):
     put_everywhere(q)
     claim = q.claim(lease=0.01)

@@ -1,12 +1,13 @@
 """Which lists of shards are one set."""
 
 import re
+import sys
 
 import pytest
 
 from tests.support.backends import fresh_namespace
 from tests.support.servers.redis_sets import RedisCluster, RedisShards
-from workline import App
+from workline import App, Message
 from workline.errors import BackendError, Unavailable, UsageError
 
 
@@ -53,6 +54,43 @@ def test_a_shard_that_lost_its_data_is_taken_back():
         queue = App(shards.url.split()).queue("q")
         queue.put_many(range(1000))
         assert queue.stats().ready >= 1000
+
+
+class Step(Message, queue="q", ordered_by="key"):
+    key: int
+    n: int
+
+
+class Done(Message, queue="q"):
+    pass
+
+
+def test_export_and_import_change_the_set_and_keep_every_promise(tmp_path, spawn):
+    old, new = ([f"sqlite:///{tmp_path}/{name}.db" for name in names] for names in ("ab", "abc"))
+    before, after = App(old), App(new, namespace="wider")
+    before.send_group([Step(n % 9, n) for n in range(2500)], then=Done())
+    before.queue("values").put_many(range(3000))
+    before.queue("values").put("later", delay=3600)
+    for urls, *arguments in [
+        (old, "export", "--output", "backlog.jsonl"),
+        (new, "import", "backlog.jsonl", "--namespace", "wider"),
+        (new, "import", "backlog.jsonl", "--namespace", "wider"),
+    ]:
+        command = spawn(sys.executable, "-m", "workline", *arguments, "--url", " ".join(urls))
+        assert command.wait() == 0, command.output
+    seen = []
+
+    @after.handler
+    def record(msg: Step | Done):
+        seen.append(msg)
+
+    after.consumer().run(until_empty=True)
+    assert seen.pop() == Done()
+    assert sorted(seen, key=lambda m: m.key) == [
+        Step(key, n) for key in range(9) for n in range(key, 2500, 9)
+    ]
+    assert sorted(after.queue("values").take(5000)) == list(range(3000))
+    assert after.queue("values").stats().delayed == 1
 
 
 def test_another_number_of_slots_is_refused(common_server):

@@ -1,5 +1,6 @@
 """What holds across shards that are all up."""
 
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,6 +29,13 @@ def test_sends_go_round_and_one_claim_takes_from_all(q):
 def test_claims_go_round(q):
     put_everywhere(q, 2)
     assert {place for _ in range(3) for place in places(q.claim(1)).values()} == {0, 1, 2}
+
+
+def test_what_was_given_back_unstarted_is_claimed_next(q):
+    put_everywhere(q, 2)
+    claim = q.claim(1)
+    q.give_back(claim, started=False)
+    assert names(q.claim(1)) == names(claim)
 
 
 def test_a_key_has_one_shard_in_every_process(q, second):
@@ -78,7 +86,11 @@ def test_a_result_is_found_on_any_shard(q, second):
 def test_a_move_keeps_keys_in_order(q, other):
     sent = [f"m{n}" for n in range(6)]
     q.driver.put([single(name, key=key_on(1)) for name in sent])
-    assert q.driver.change(q.rows("ready") + q.rows("blocked"), "move", "other") == 6
+    assert q.driver.change(q.rows("ready"), "move", "other") == 1
+    assert q.driver.change(q.rows("ready"), "move", "other") == 1
+    assert q.driver.change(q.rows("blocked"), "move", "other") == 3
+    assert q.driver.change(q.rows("ready"), "move", "other") == 1
+    sent.append(sent.pop(2))
     assert (q.counts(), other.drain(), set(q.driver.stats())) == ({}, sent, {"q", "other"})
 
 
@@ -146,13 +158,16 @@ class TestOutbox:
 class TestGroups:
     """Members with keys are on every shard, and the gate's key puts it on one of them."""
 
-    @pytest.fixture(autouse=True, params=["sent", "sent in parts", "as a follow-up"])
+    @pytest.fixture(autouse=True, params=["sent", "sent in parts", "imported", "as a follow-up"])
     def _group(self, request, q):
         members = [single(f"m{place}", key=key_on(place), group="then") for place in range(3)]
         entries = [*members, single("then", "other", key=key_on(1), gate=True)]
         if request.param == "as a follow-up":
             q.put_one("parent", key=key_on(0))
             q.ack(q.claim(), follow_ups=entries)
+        elif request.param == "imported":
+            for number, entry in enumerate(entries):
+                q.driver.put([entry], Mark("import", "file", number))
         else:
             for part in [entries] if request.param == "sent" else [[e] for e in entries]:
                 q.driver.put(part)
@@ -229,6 +244,35 @@ def test_a_consumer_keeps_keys_groups_and_results(app):
     assert app.result(gate) == 50
     assert len(seen) == 100
     assert sorted(seen, key=lambda m: m.key) == sorted(seen, key=lambda m: (m.key, m.n))
+
+
+def test_a_supervised_worker_that_crashes_loses_nothing(app, backend, spawn, tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP)
+    app.send_many(map(Step, range(1000)))
+    command = [sys.executable, "-m", "workline", "worker", "shop:app", "--until-empty"]
+    worker = spawn(*command, env=backend.env)
+    assert worker.wait(60) == 0, worker.output
+    assert (tmp_path / "crashed").exists()
+    assert set(map(int, (tmp_path / "handled").read_text().split())) == set(range(1000))
+
+
+SHOP = """
+import os
+from workline import App, Message
+
+app = App()
+
+class Step(Message):
+    n: int
+
+@app.handler
+def step(msg: Step):
+    if msg.n == 550 and not os.path.exists("crashed"):
+        open("crashed", "w").close()
+        os._exit(1)
+    with open("handled", "a") as handled:
+        print(msg.n, file=handled)
+"""
 
 
 def test_a_transaction_cannot_be_joined(app):

@@ -31,7 +31,7 @@ class _Set:
     def _start(self, server, password=None):
         self._stack.enter_context(server)
         password = password or self._password
-        client = redis.Redis(HOST, server.port, password=password, protocol=2, retry=None)
+        client = redis.Redis(HOST, server.port, password=password, protocol=2)
         server.admin = self._stack.enter_context(client)
         return server
 

@@ -55,7 +55,8 @@ class Seeds:
         found = [_HOST.fullmatch(host) for host in hosts.split(",")]
         self.nodes: list[Node] = [(m[1] or m[2], int(m[3] or port)) for m in found if m]
         parts = urlsplit(f"//host{tail}")
-        if len(self.nodes) < len(found) or parts.fragment or "@" in parts.path:
+        valid = [node for node in self.nodes if 0 < node[1] < 2**16]
+        if len(valid) < len(found) or parts.fragment or "@" in parts.path:
             raise self.invalid
         try:
             options = dict(parse_qsl(parts.query, keep_blank_values=True, strict_parsing=True))

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from math import inf
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
@@ -38,22 +39,23 @@ class _Line:
         except BaseException:
             self.link.close()
             raise
-        self._vouched: Survey | None = None
+        self._checked: Survey | None = None
+
+    def check(self, finder: Finder, root: bytes, deadline: float) -> Survey:
+        """Return a fresh survey, unless the server is no longer the root's primary."""
+        if monotonic() > self.survey.stale_at:
+            self.survey = Survey(self.link, self.address.location, deadline)
+        if self._checked is not self.survey:
+            # Its replica may have left in order to take its place.
+            if not (self.survey.has_replicas or finder.vouches(root, self.address, deadline)):
+                raise ReplyError("DEPOSED by a failover")
+            self._checked = self.survey
+        return self.survey
 
     def confirm(self, finder: Finder, root: bytes, deadline: float) -> None:
         """Wait until a replica has the last write, if there are replicas."""
-        while True:
-            # Asking after the write keeps the question out of the message's way to a worker.
-            if monotonic() > self.survey.stale_at:
-                self.survey = Survey(self.link, self.address.location, deadline)
-            if self._vouched is self.survey:
-                return
-            if not self.survey.has_replicas:
-                # Its replica may have left in order to take its place.
-                if not finder.vouches(root, self.address, deadline):
-                    raise ReplyError("DEPOSED by a failover")
-                self._vouched = self.survey
-                return
+        # Asking after the write keeps the question out of the message's way to a worker.
+        while self.check(finder, root, deadline).has_replicas:
             if self.link.call((b"WAIT", 1, _REPLICA_WAIT_MS), deadline + _REPLICA_WAIT_MS / 1000):
                 return
             if monotonic() > deadline - _REPLICA_WAIT_MS / 1000:
@@ -85,6 +87,8 @@ class Server:
 
     def __init__(self, finder: Finder) -> None:
         self.finder = finder
+        # A primary that was replaced goes on answering for a while, and would keep its workers.
+        self._check_every = 1.0 if finder.roams else inf
         self._idle: PerProcess[list[_Session]] = PerProcess(list)
 
     def run(self, script: Script, root: bytes, *arguments: bytes | str | int) -> Any:
@@ -108,6 +112,8 @@ class Server:
                     session.number = max(session.number + 1, clock)
                     marks = (session.name, session.number)
                 command = (b"EVALSHA", script.digest, b"1", root, *marks, *arguments)
+            if not script.stores and monotonic() > line.survey.stale_at + self._check_every:
+                line.check(self.finder, root, deadline)
             try:
                 reply = line.link.call(command, deadline)
             except ReplyError as error:

@@ -16,7 +16,7 @@ from workline.drivers.shards.health import Shard, ask_each
 from workline.drivers.shards.layout import Layout
 from workline.drivers.shards.limits import Limiter
 from workline.drivers.shards.recent import Recent
-from workline.drivers.shards.seqs import fold_claim, seqs_of, unfold_verdict, whole
+from workline.drivers.shards.seqs import fold_claim, place_of, seqs_of, unfold_verdict, whole
 
 #: How long a new `max_running` may go unnoticed. Each shard keeps to it meanwhile.
 _SETTINGS_AGE = 0.25
@@ -41,6 +41,7 @@ class Claimer:
         self._limiter = limiter
         self._first_turn = int.from_bytes(urandom(2))
         self._turns: dict[str, count[int]] = {}
+        self._given_back: dict[str, int] = {}
         self.made: Recent[Made] = Recent()
 
     def claim(self, queue: str, want: Want) -> Reply:
@@ -48,7 +49,9 @@ class Claimer:
         shards = self._layout.of(queue)
         if made := self.made.get(want.token):
             return self._gather(queue, want, [shards[place] for place in made.places])
-        turn = next(self._turns.setdefault(queue, count(self._first_turn))) % len(shards)
+        turn = self._given_back.pop(queue, None)
+        if turn is None:
+            turn = next(self._turns.setdefault(queue, count(self._first_turn))) % len(shards)
         order = [*shards[turn:], *shards[:turn]]
         order = [shard for shard in order if shard.is_up()] or order
         if len(shards) == 1 or self._layout.is_plain:
@@ -61,10 +64,14 @@ class Claimer:
             self._keep(reply, 0)
         return reply
 
-    def return_permits(self, queue: str, settlement: Settlement) -> None:
-        """Give back the permits of settled messages, with a refund for the unstarted."""
-        made = self.made.get(settlement.token)
-        if made and made.permits:
+    def settled(self, queue: str, settlement: Settlement) -> None:
+        """Give back the permits of settled messages, and begin next with the unstarted ones."""
+        if not (made := self.made.get(settlement.token)):
+            return
+        # A worker gives back a suspect in order to claim it alone, so it has to come next.
+        if places := {place_of(each.seq) for each in settlement.verdicts if not each.started}:
+            self._given_back[queue] = next(filter(places.__contains__, made.places), 0)
+        if made.permits:
             settled = [
                 (made.permits.pop(seq), verdict.started)
                 for verdict in settlement.verdicts

@@ -61,9 +61,11 @@ class ShardedDriver(Driver):
         if mark is None:
             return self._placer.put(entries)
         home = layout.directory[0]
-        stored = self._placer.through(home, entries)
+        stored = self._placer.through(home, entries, spread=len(entries) > 1)
         turned_away = home.ask(lambda driver: driver.put(stored, mark))
-        self._post.forward_new(home, stored)
+        # A gate may follow in a later put, and must find its members in place.
+        if not self._post.forward_new(home, stored) and any(entry.group for entry in entries):
+            raise layout.error(layout.known())
         return turned_away
 
     def put_within(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
@@ -193,8 +195,9 @@ class ShardedDriver(Driver):
             shards = self._opened().all()
         except Unavailable:
             shards = self._layout.directory
-        answered = roll_call(shards, ping, _HEALTH_WAIT)
-        ask_each([shard for shard in answered if shard.error], ping)
+        for shard in roll_call(shards, ping, _HEALTH_WAIT):
+            if shard.error:
+                shard.probe()
         return {shard.driver.location: shard.error for shard in shards}
 
     def close(self) -> None:

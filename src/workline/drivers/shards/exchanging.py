@@ -30,6 +30,8 @@ class Exchanger:
         self._claimer = claimer
         self._placer = placer
         self._post = post
+        #: The shards whose outboxes have not been looked at since a settlement.
+        self._settled_on: set[Shard] = set()
 
     def exchange(self, queue: str, settlements: Sequence[Settlement], want: Want | None) -> Reply:
         """Raises `PartlyExchanged` if a part needed a shard that is down, while others are up."""
@@ -44,7 +46,7 @@ class Exchanger:
                 unreached |= tokens
         for each in settlements:
             if each.token in found:
-                self._claimer.return_permits(queue, each)
+                self._claimer.settled(queue, each)
                 if len(shards) > 1 and (pause := max([v.pause for v in each.verdicts], default=0)):
                     ask_each(shards, partial(_extend_pause, queue, pause))
 
@@ -54,7 +56,9 @@ class Exchanger:
         except Unavailable:
             reply.retry_in, complete = _RETRY, False
         # An ack may have opened a relay. A busy worker leaves that to its next sweep.
-        for shard in () if reply.claim else parts:
+        self._settled_on.update(parts)
+        for shard in () if reply.claim else list(self._settled_on):
+            self._settled_on.discard(shard)
             if self._post.look(shard) and want:
                 reply.retry_in = 0.0
         # A claim's part on one shard ends with its last message, so one part that is left will do.
@@ -81,7 +85,8 @@ class Exchanger:
                 for whole in each.verdicts:
                     for place, verdict in unfold_verdict(whole, made.places if made else ()):
                         if follow_ups := verdict.follow_ups:
-                            verdict.follow_ups = self._placer.through(shards[place], follow_ups)
+                            origin = shards[place]
+                            verdict.follow_ups = self._placer.through(origin, follow_ups)
                         verdicts.setdefault(place, []).append(verdict)
                 for place, some in (verdicts or {made.places[0] if made else 0: []}).items():
                     share = replace(each, verdicts=some, busy=each.busy / (len(verdicts) or 1))

@@ -18,6 +18,8 @@ INTERNAL = "."
 #: A shard that fails faster than this costs little to try again. A slower one is *silent*.
 _QUICK = 0.1
 _PROBE_EVERY = 0.2
+#: A process that hasn't checked for this long doesn't go by what it knew, but waits a little.
+_STALE, _PROBE_WAIT = 2.0, 0.25
 #: A call that fails after this long may mean that other shards have gone silent too.
 _TIMED_OUT = 2.0
 #: A shorter outage has kept nobody from renewing.
@@ -45,19 +47,21 @@ class Shard:
         self._probe_at = 0.0
 
     def is_up(self) -> bool:
-        """Say whether it is thought to answer, without waiting."""
+        """Say whether it is thought to answer, and have that checked now and then."""
         if self.error is None:
             return True
-        if monotonic() >= self._probe_at:
+        if (overdue := monotonic() - self._probe_at) >= 0:
             self._probe_at = monotonic() + 2 * PATIENCE
-            Thread(target=self._probe, name="workline-probe", daemon=True).start()
-        return False
+            thread = Thread(target=self.probe, name="workline-probe", daemon=True)
+            thread.start()
+            thread.join(_PROBE_WAIT if overdue > _STALE else 0)
+        return self.error is None
 
     def ask(self, work: Callable[[Driver], T]) -> T:
         """Make calls on its driver. Raises `ShardDown` in place of `Unavailable`."""
         if self.error is not None:
             if not self._silent:
-                self._probe()
+                self.probe()
             if not self.is_up():
                 raise ShardDown(self.error)
         began = monotonic()
@@ -73,9 +77,11 @@ class Shard:
         """Count it as down, because of a call that began at this monotonic time."""
         self._silent = monotonic() - began > _QUICK
         self.down_since = min(self.down_since, began)
+        self._probe_at = max(self._probe_at, monotonic())
         self.error = error
 
-    def _probe(self) -> None:
+    def probe(self) -> None:
+        """Find out whether it is back."""
         began = monotonic()
         try:
             self.admit(self.driver)
@@ -94,7 +100,7 @@ class Shard:
 
 def ping(driver: Driver) -> None:
     """Make a call that costs little and needs the backend."""
-    driver.stats([INTERNAL + "ping"])
+    driver.stats(["ping"])
 
 
 def ask_each(shards: Iterable[Shard], work: Callable[[Driver], T]) -> dict[Shard, T]:

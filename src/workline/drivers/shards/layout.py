@@ -26,10 +26,10 @@ class Layout:
         #: The shards that hold stamps and notes. The first is their home.
         self.directory = [self._shard(each, str(at), at) for at, each in enumerate(drivers)]
         self._stamps: Stamps | None = Stamps(self.directory, names)
-        #: Without keys, groups and notes, nothing has to be on one shard rather than another.
+        #: Without keys, groups and limits, nothing has to be on one shard rather than another.
         self.is_plain = False
         try:
-            drivers[0].require("schedule")
+            drivers[0].require("send_group")
         except Unsupported:
             self._stamps, self.is_plain = None, True
 
@@ -103,19 +103,16 @@ class LayoutByQueue(Layout):
         self._enrol_at: dict[str, float] = {}
 
     def of(self, queue: str) -> Sequence[Shard]:
-        if shards := self._shards.get(queue):
-            return shards
-        drivers = enumerate(self._drivers(queue))
-        shards = [self._shard(each, f"{at}.{queue}", at) for at, each in drivers]
-        return self._shards.setdefault(queue, shards)
+        if queue not in self._shards:
+            self._meet([queue])
+        return self._shards[queue]
 
     def known(self) -> Sequence[Shard]:
         return [shard for shards in list(self._shards.values()) for shard in shards]
 
     def all(self) -> Sequence[Shard]:
         for queues in ask_each(self.directory, lambda driver: driver.notes("queue")).values():
-            for queue in queues:
-                self.of(queue)
+            self._meet(queues)
         return self.known()
 
     def enrol(self, queue: str) -> None:
@@ -130,6 +127,16 @@ class LayoutByQueue(Layout):
 
     def watch(self, queues: Sequence[str]) -> Watch:
         return self._watch(queues)
+
+    def _meet(self, queues: Iterable[str]) -> None:
+        new: list[Shard] = []
+        for queue in set(queues).difference(list(self._shards)):
+            drivers = enumerate(self._drivers(queue))
+            shards = [self._shard(each, f"{at}.{queue}", at) for at, each in drivers]
+            new += self._shards.setdefault(queue, shards)
+        # They may be on the same server as one that is known to be silent.
+        if new and any(shard.error for shard in self.known()):
+            roll_call(new, ping, _ROLL_CALL)
 
 
 class _Watches(Watch):

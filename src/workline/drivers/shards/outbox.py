@@ -63,11 +63,14 @@ class Post:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
-    def forward_new(self, shard: Shard, stored: Iterable[Entry]) -> None:
-        """Forward the letters among entries that a shard has just been given."""
-        for queue in {entry.queue for entry in stored if entry.queue.startswith(_PREFIX)}:
+    def forward_new(self, shard: Shard, stored: Iterable[Entry]) -> bool:
+        """Forward the letters among entries just given to a shard. Returns whether all went."""
+        queues = {entry.queue for entry in stored if entry.queue.startswith(_PREFIX)}
+        for queue in list(queues):
             with suppress(ShardDown):
                 self._forward(shard, queue)
+                queues.remove(queue)
+        return not queues
 
     def look(self, shard: Shard) -> bool:
         """Forward whatever waits on a shard. Returns whether there was anything."""

@@ -1,9 +1,9 @@
 """Choosing a shard for each entry, and storing it there."""
 
-from collections.abc import Collection, Sequence
-from itertools import count
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count, cycle
 from operator import methodcaller
-from os import urandom
+from random import SystemRandom
 from zlib import crc32
 
 from workline.drivers.base import PartlyStored, ShardDown
@@ -13,10 +13,16 @@ from workline.drivers.shards.layout import Layout
 from workline.drivers.shards.limits import Limiter
 from workline.drivers.shards.outbox import Post, letter, link
 from workline.drivers.shards.recent import Recent
+from workline.drivers.shards.seqs import MOST_SHARDS
 
 #: How long a sender may go by old settings. They only decide where it prefers to send.
 _SETTINGS_AGE = 5.0
 _NO_LIMITS = Limits()
+#: The most shards that one put deals its runs out to.
+_WIDEST = 6
+
+# It leaves alone an application's seeded generator.
+_random = SystemRandom()
 
 
 class Placer:
@@ -27,7 +33,7 @@ class Placer:
         self._limiter = limiter
         self._post = post
         # Short-lived senders must not all begin with the same shard.
-        self._turns = count(int.from_bytes(urandom(2)))
+        self._turns = count(_random.randrange(MOST_SHARDS))
         #: Where each batch that is kept together has begun.
         self._batches: Recent[int] = Recent()
         #: Where the members of each group have gone, until its gate is stored.
@@ -52,20 +58,30 @@ class Placer:
             raise error
         return turned_away
 
-    def through(self, origin: Shard, entries: Sequence[Entry]) -> list[Entry]:
-        """What to store on `origin` so that all these entries are stored if that is."""
+    def through(self, origin: Shard, entries: Sequence[Entry], spread: bool = False) -> list[Entry]:
+        """What to store on `origin` so that all these entries are stored if that is.
+
+        Unless they are to be `spread`, those that may go anywhere keep to the origin's place.
+        """
+        if self._layout.is_plain:
+            return list(entries)
         homes = self._homes(entries)
-        placed = [(self._choose(entry, homes, (), origin.place), entry) for entry in entries]
+        turns = self._turns_for(entries) if spread else None
+        placed = [(self._prefer(entry, homes, turns, origin.place)[0], entry) for entry in entries]
         gates = {entry.id: shard for shard, entry in placed if entry.gate}
-        away: dict[str, dict[Shard, list[Entry]]] = {gate: {} for gate in gates}
+        away: dict[str, dict[Shard, list[Entry]]] = {
+            gate: {shard: [] for shard in self._groups.pop(gate, set()) - {home}}
+            for gate, home in gates.items()
+        }
         plan: dict[Shard, list[Entry]] = {}
         for shard, entry in placed:
-            assert shard  # None is said to be down.
             if gates.get(entry.group, shard) is not shard:
                 members = away[entry.group].setdefault(shard, [])
                 if shard is not origin:
                     members.append(entry)
                     continue
+            elif entry.group and entry.group not in gates:
+                self._groups.setdefault(entry.group, set()).add(shard)
             some = plan.setdefault(shard, [])
             for other, members in away[entry.id].items() if entry.gate else ():
                 some += link(entry, shard, other, members)
@@ -76,12 +92,15 @@ class Placer:
         self, entries: Sequence[Entry], down: list[Shard], unstored: list[Entry]
     ) -> tuple[dict[Shard, list[Entry]], list[Entry]]:
         """Sort entries into what each shard gets now, gates that must wait, and `unstored`."""
-        homes = self._homes(entries)
+        homes, turns = self._homes(entries), self._turns_for(entries)
         plan: dict[Shard, list[Entry]] = {}
         waiting: list[Entry] = []
         members: dict[str, set[Shard]] = {}
         for entry in entries:
-            shard = self._choose(entry, homes, down)
+            preferred, fixed = self._prefer(entry, homes, turns)
+            shard: Shard | None = preferred
+            if preferred in down or not (fixed or preferred.is_up()):
+                shard = None if fixed else self._instead(preferred, entry, down)
             if shard is None or (entry.gate and any(e.group == entry.id for e in unstored)):
                 unstored.append(entry)
             elif entry.gate and members.get(entry.id, {shard}) != {shard}:
@@ -122,30 +141,36 @@ class Placer:
             homes[queue] = bool(limits.rate or limits.max_running)
         return homes
 
-    def _choose(
-        self, entry: Entry, homes: dict[str, bool], down: Collection[Shard], near: int | None = None
-    ) -> Shard | None:
+    def _turns_for(self, entries: Sequence[Entry]) -> Iterator[int]:
+        """Runs go round the shards, but of many only some, or each call would carry too little."""
+        width = len(self._layout.directory)
+        if width <= _WIDEST or len(entries) == 1:
+            return self._turns
+        return cycle(_random.sample(range(width), _WIDEST))
+
+    def _prefer(
+        self, entry: Entry, homes: dict[str, bool], turns: Iterator[int] | None, near: int = 0
+    ) -> tuple[Shard, bool]:
+        """An entry's shard, and whether no other will do. Without `turns`, it stays `near`."""
         shards = self._layout.of(entry.queue)
         if key := entry.key or entry.slot:
-            fixed: int | None = _hash(key) % len(shards)
-        else:
-            fixed = self._batches.get(entry.batch) if entry.batch else None
-        if fixed is not None:
-            return None if shards[fixed] in down else shards[fixed]
+            return shards[_hash(key) % len(shards)], True
+        if entry.batch and (place := self._batches.get(entry.batch)) is not None:
+            return shards[place], True
         if homes[entry.queue]:
-            number = 0
-        elif near is not None:
-            number = near
-        elif name := entry.batch or entry.group or entry.id:
-            number = _hash(name)
-        else:
-            number = next(self._turns)
-        shard = shards[number % len(shards)]
-        if shard not in down and shard.is_up():
-            return shard
-        untried = [each for each in shards if each not in down]
+            return shards[0], False
+        if turns is None:
+            return shards[near], False
+        name = entry.batch or entry.group or entry.id
+        return shards[(_hash(name) if name else next(turns)) % len(shards)], False
+
+    def _instead(self, shard: Shard, entry: Entry, down: Collection[Shard]) -> Shard | None:
+        """Another shard for an entry. A batch or a group gets the same for all its entries."""
+        untried = [each for each in self._layout.of(entry.queue) if each not in down]
         others = [each for each in untried if each.error is None] or untried
-        return others[number // len(shards) % len(others)] if others else None
+        name = entry.batch or entry.group or entry.id
+        number = _hash(shard.name + name) if name else _random.randrange(MOST_SHARDS)
+        return others[number % len(others)] if others else None
 
 
 def _hash(text: str) -> int:

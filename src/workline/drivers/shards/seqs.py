@@ -12,6 +12,11 @@ _LAST = 2**_BITS - 1
 MOST_SHARDS: Final = 1024
 
 
+def place_of(seq: int) -> int:
+    """The place of a message's shard."""
+    return seq >> _BITS
+
+
 def fold_claim(parts: Sequence[tuple[int, Claim]]) -> Claim:
     """Make one claim of those that have its token, each with the place of its shard."""
     pieces = [
@@ -29,7 +34,7 @@ def fold_row(place: int, row: Row) -> Row:
 
 def unfold_row(row: Row) -> tuple[int, Row]:
     """The reverse of `fold_row`."""
-    return row.seq >> _BITS, replace(row, seq=row.seq & _LAST)
+    return place_of(row.seq), replace(row, seq=row.seq & _LAST)
 
 
 def unfold_verdict(verdict: Verdict, seen: Container[int]) -> Iterator[tuple[int, Verdict]]:
@@ -39,7 +44,7 @@ def unfold_verdict(verdict: Verdict, seen: Container[int]) -> Iterator[tuple[int
     under the same token whose reply was lost, and which no handler has had.
     """
     start, end = verdict.seq, verdict.seq + verdict.count - 1
-    first, last = start >> _BITS, end >> _BITS
+    first, last = place_of(start), place_of(end)
     for place in range(first, last + 1):
         if place in (first, last) or place in seen:
             low = start & _LAST if place == first else 0

@@ -46,7 +46,9 @@ class Stamps:
         for shard in self._shards:
             shard.admit = partial(self._admit, shard.place)
         for shard, stamp in found.items():
-            if stamp:
+            if shard.error:
+                shard.probe()
+            elif stamp:
                 self._admitted.add(shard.place)
             else:
                 shard.ask(shard.admit)
