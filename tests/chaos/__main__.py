@@ -7,12 +7,10 @@ import sys
 import tempfile
 
 from tests.chaos.plan import FAULTS_A_SECOND, MESSAGES_A_SECOND, Plan
-from tests.chaos.run import run
-from tests.support.kinds import KINDS
+from tests.chaos.run import BACKENDS, run
 
-kinds = {kind.name: kind for kind in KINDS if kind.shared}
 parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-parser.add_argument("--backend", action="append", choices=kinds, help="default: all; repeatable")
+parser.add_argument("--backend", action="append", choices=BACKENDS, help="default: all")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="default: random")
 parser.add_argument("--messages", type=int, default=1_000_000, help="default: %(default)s")
 parser.add_argument("--faults", type=int, default=1_000, help="default: %(default)s")
@@ -24,7 +22,7 @@ if options.messages < 1 or options.faults < 0 or (options.seconds or 1) < 0:
 seconds = max(options.messages / MESSAGES_A_SECOND, options.faults / FAULTS_A_SECOND, 1)
 
 broken = False
-for name in options.backend or kinds:
+for name in options.backend or BACKENDS:
     folder = tempfile.mkdtemp(prefix=f"workline-chaos-{name}-")
     plan = Plan(
         folder=folder,
@@ -35,7 +33,7 @@ for name in options.backend or kinds:
     )
     print(f"{name}, seed {plan.seed}: ", end="", flush=True)
     try:
-        outcome = run(kinds[name], plan)
+        outcome = run(BACKENDS[name], plan)
         report, held = str(outcome), not outcome.breaches
         del outcome  # A million runs take room that the next backend needs.
     except AssertionError as error:

@@ -46,7 +46,7 @@ def repeated(story):
     """A run is followed by another only if it raised, or a fault had taken its claim by then."""
     for cls, messages in story.runs.items():
         for number, runs in messages.items():
-            if len(runs) == 1:
+            if len(runs) == 1 or story.copied(cls, number):
                 continue
             for first, second in pairwise(run for run in runs if not run.stale):
                 retry = first.end < inf and not first.returned and second.attempt != first.attempt
@@ -62,7 +62,8 @@ def miscounted(story):
             if any(run.attempt > 1 and run.attempt - 1 not in raised for run in runs):
                 yield _about(story, cls, number, "lost an attempt")
             attempts = [run.attempt for run in runs if not run.stale]
-            if attempts != sorted(attempts) and (cls, number) not in story.revived:
+            restarted = (cls, number) in story.revived or story.copied(cls, number)
+            if attempts != sorted(attempts) and not restarted:
                 yield _about(story, cls, number, "went back to an earlier attempt")
 
 
@@ -73,6 +74,8 @@ def unfenced(story):
     for cls, number, tags in effects:
         runs = story.runs[cls].get(number, [])
         winners = [run for run in runs if run.tag in tags]
+        if story.copied(cls, number):
+            continue
         if len(tags) > 1:
             yield _about(story, cls, number, f"had {len(tags)} follow-ups")
         elif not winners:

@@ -1,11 +1,13 @@
 """When the promises let a worker's messages run again.
 
-A worker is *away* while it has no pulse: frozen, starved, or not answered by its backend. The
-promises' clocks stop meanwhile. That leaves two excuses for a repeat:
+A worker is *away* while it has no pulse: frozen, starved, or not answered by its backend. It is
+*slow* while its pulse is late or faint. The 50 ms of promise 4 stand still during either. That
+leaves two excuses for a repeat:
 
 - It was killed. What it was running, or had finished in its last 50 ms, may repeat (promise 4).
 - It was away for so much of one lease that the lease may have run out. The same goes then, and
   for the 100 ms in which it may still start messages of the lost claim (promises 5 and 6).
+  Where claims belong to a connection, a broken one is such a loss too.
 """
 
 from bisect import bisect_left, bisect_right
@@ -14,7 +16,7 @@ from math import inf
 
 from msgspec import Struct
 
-from tests.chaos.pulse import PERIOD
+from tests.chaos.pulse import HARMLESS, PERIOD
 
 ACKED_WITHIN = 0.05
 STARTED_WITHIN = 0.1
@@ -39,6 +41,7 @@ class Life:
         self.pid = pid
         self.parent = parent
         self.pulses = [born]
+        self.faint_pulses = []
         self.killed_at = inf
         self.left = False
         self.worked = False
@@ -48,26 +51,33 @@ class Life:
         """When it, or the supervisor that it can't outlive, was killed."""
         return min(self.killed_at, self.parent.killed_at if self.parent else inf)
 
-    def gaps(self, end):
-        """The times with no pulse."""
-        last = [] if self.left else [min(self.died_at, end)]
-        return [(a, b) for a, b in pairwise(sorted(self.pulses + last)) if b - a > _GAP]
+    def stalls(self, end):
+        """The times when it was slow or away."""
+        return self._gaps(self.pulses, end, _GAP)
 
-    def assess(self, away, losses, plan):
-        """Work out its exposures from the times that it was away, and those that it lost claims."""
-        self._away = away = _Spans(away)
+    def absences(self, end, lease):
+        """The times when it was away."""
+        return self._gaps(self.pulses + self.faint_pulses, end, HARMLESS * lease)
+
+    def _gaps(self, pulses, end, longest):
+        last = [] if self.left else [min(self.died_at, end)]
+        return [(a, b) for a, b in pairwise(sorted(pulses + last)) if b - a > longest]
+
+    def assess(self, stalls, absences, cuts, plan):
+        """Work out its exposures. `cuts` are times when it may have lost its claims at once."""
+        self._slow, away = _Spans(stalls), _Spans(absences)
         acked, started = ACKED_WITHIN + plan.slack, STARTED_WITHIN + plan.slack
-        losses = list(losses)
+        losses = list(cuts)
         for _, end in away.spans:
             if away.within(end - plan.lease, end) >= LAPSES_AFTER * plan.lease:
                 losses.append((away.first_after(end - plan.lease), end))
         self._lapses = [
-            Exposure(away.back(at, acked), at, away.forward(end, started))
+            Exposure(self._slow.back(at, acked), at, away.forward(end, started))
             for at, end in _Spans(losses).spans
         ]
         self._exposures = list(self._lapses)
-        if self.died_at < inf:
-            self._exposures.append(Exposure(away.back(self.died_at, acked), self.died_at, inf))
+        if (died_at := self.died_at) < inf:
+            self._exposures.append(Exposure(self._slow.back(died_at, acked), died_at, inf))
 
     def exposed(self, start, end, by=inf):
         """Whether a run over this time may have lost its claim, by the time `by`."""
@@ -78,8 +88,8 @@ class Life:
         return any(lapse.at <= start <= lapse.until for lapse in self._lapses)
 
     def held_up(self, moment):
-        """Whether it had just been away, so that a handler may have begun later than meant."""
-        return self._away.within(moment - _GAP, moment) > 0
+        """Whether it had just been slow, so that a handler may have begun later than meant."""
+        return self._slow.within(moment - _GAP, moment) > 0
 
 
 class _Spans:

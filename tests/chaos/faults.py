@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from tests.chaos.ledger import Event
+from tests.support.proxy import Proxy
 
 #: How often each is drawn, in parts of the whole.
 OF_PROCESSES = {
@@ -66,7 +67,7 @@ def cause_faults(plan, ledger, teams, producers, servers):
 
 
 class Fault:
-    """One try at a fault. It is written down only once it has found its target."""
+    """One try at a fault. It counts only if it finds its target."""
 
     def __init__(self, name, chance, plan, ledger, teams, producers, server_locks):
         self._name = name
@@ -131,19 +132,31 @@ class Fault:
             server.thaw()
 
     def drop_request(self):
-        self._proxy().drop_request(cut=self._is_noticed())
+        self._drop(Proxy.drop_request)
 
     def drop_reply(self):
-        self._proxy().drop_reply(cut=self._is_noticed())
+        self._drop(Proxy.drop_reply)
 
     def cut_connections(self):
-        self._proxy().cut()
+        with self._network() as proxy:
+            proxy.cut()
 
     def silence_network(self):
-        proxy = self._proxy()
-        proxy.go_silent()
-        self._linger()
-        proxy.heal()
+        with self._network(cuts=False) as proxy:
+            proxy.go_silent()
+            self._linger()
+            proxy.heal()
+
+    def _drop(self, arm):
+        with self._network() as proxy:
+            before, deadline = proxy.dropped, time.monotonic() + self._lease
+            # Now and then the connection is left open and silent, until its client gives up.
+            arm(proxy, cut=self._chance.random() > 0.04)
+            while proxy.dropped == before and time.monotonic() < deadline:
+                time.sleep(0.005)
+            proxy.heal()
+            if proxy.dropped == before:
+                raise NoTarget
 
     def _count(self):
         self._ledger.write(Event.FAULT, tag=self._name)
@@ -158,10 +171,6 @@ class Fault:
         low, high = self._chance.choice([(0.05, 0.4), (1.2, 2.2)])
         time.sleep(self._chance.uniform(low, high) * self._lease)
 
-    def _is_noticed(self):
-        """Now and then a connection is left open and silent, until its client gives up on it."""
-        return self._chance.random() > 0.04
-
     def _freeze(self, processes, count=True):
         _signal(processes, signal.SIGSTOP)
         if count:
@@ -169,10 +178,17 @@ class Fault:
         self._linger()
         _signal(processes, signal.SIGCONT)
 
-    def _proxy(self):
-        proxy = self._pick(self._pick([*self._teams, *self._live(self._producers)]).proxies)
-        self._count()
-        return proxy
+    @contextmanager
+    def _network(self, cuts=True):
+        post = self._pick(self._live([*self._teams, *self._producers]))
+        with _alone(post.network_lock):
+            since, first = time.monotonic(), post.process.pid
+            try:
+                yield self._pick(post.proxies)
+            finally:
+                for pid in {first, post.process.pid} if cuts else ():
+                    self._ledger.write_span(Event.CUT, since, pid)
+            self._count()
 
     def _live(self, posts):
         return [post for post in posts if post.process.running]
@@ -189,9 +205,11 @@ class Fault:
         server = self._pick(list(self._server_locks))
         with _alone(self._server_locks[server]):
             self._count()
-            self._ledger.write(Event.DOWN, tag=self._name)
+            since, process = time.monotonic(), server.process
             yield server
-            self._ledger.write(Event.UP)
+            self._ledger.write_span(Event.OUTAGE, since)
+            if server.process is not process:
+                self._ledger.write_span(Event.CUT, since)
 
 
 @contextmanager

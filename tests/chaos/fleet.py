@@ -24,6 +24,7 @@ class Post:
         #: Its own ways to the servers, so that it can be cut off alone.
         self.proxies = proxies
         self.lock = threading.Lock()
+        self.network_lock = threading.Lock()
         self.process = None
         self._plan = plan
         self._ledger = ledger

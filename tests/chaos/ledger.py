@@ -29,7 +29,7 @@ class Event(IntEnum):
     RAISED = 4
     #: A supervisor or worker is up. The number is its parent's pid.
     BORN = 5
-    #: It is being scheduled, and the backend is answering it.
+    #: It is being scheduled, and the backend is answering it: at once, or with a count, slowly.
     PULSE = 6
     #: A worker has ended in good order.
     LEFT = 7
@@ -37,9 +37,10 @@ class Event(IntEnum):
     FAULT = 8
     #: The process whose pid is `number` was sent SIGKILL, no sooner than this time.
     KILLED = 9
-    #: A server is about to go, and is back.
-    DOWN = 10
-    UP = 11
+    #: A server was away from this time to the one in the tag.
+    OUTAGE = 10
+    #: In such a time, a connection of the process `number` broke. With 0, everyone's may have.
+    CUT = 11
     #: Afterwards: this message had failed by crashes, and was retried.
     REVIVED = 12
     #: Afterwards: the tag is this message's kept result.
@@ -59,6 +60,10 @@ class Ledger:
         at = time.monotonic() if at is None else at
         fields = event, _CODES[cls], count, pid or os.getpid(), number, at, tag.encode()
         os.write(self._descriptor, _RECORD.pack(*fields))
+
+    def write_span(self, event, since, number=0):
+        """Append a record of something that lasted from `since` until now."""
+        self.write(event, number=number, tag=str(time.monotonic()), at=since)
 
     def close(self):
         os.close(self._descriptor)

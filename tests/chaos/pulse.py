@@ -11,6 +11,8 @@ import time
 from tests.chaos.ledger import Event
 
 PERIOD = 0.01
+#: A wait of this part of a lease holds up acks, but is too short to endanger a renewal.
+HARMLESS = 0.1
 _CALLS = (
     "put",
     "exchange",
@@ -25,12 +27,13 @@ _CALLS = (
 
 
 class Pulse:
-    """Beats in the ledger, except while a driver call is slow or has just failed."""
+    """Beats in the ledger, except while a driver call hangs or has just failed."""
 
     def __init__(self, ledger, driver, lease):
         self._ledger = ledger
         # After a failed call, a worker may pause this long before it tries again.
         self._pause = lease / 4
+        self._slowest = HARMLESS * lease
         self._pid = None
         for name in _CALLS:
             setattr(driver, name, self._timed(getattr(driver, name)))
@@ -60,5 +63,5 @@ class Pulse:
             time.sleep(PERIOD)
             now = time.monotonic()
             oldest = min(self._calls.copy().values(), default=now)
-            if now - oldest < PERIOD and now > self._quiet_until:
-                self._ledger.write(Event.PULSE, at=now)
+            if now - oldest < self._slowest and now > self._quiet_until:
+                self._ledger.write(Event.PULSE, count=now - oldest > PERIOD, at=now)

@@ -13,7 +13,8 @@ from tests.chaos.faults import cause_faults
 from tests.chaos.fleet import STYLES, Producer, Team
 from tests.chaos.ledger import Event, Ledger
 from tests.chaos.producer import Sender
-from tests.chaos.story import Story
+from tests.chaos.story import Story, Traits
+from tests.support.kinds import KINDS
 from tests.support.proxy import Proxy
 from workline.drivers.records import STATES
 from workline.errors import NoResult, Unavailable
@@ -22,6 +23,10 @@ from workline.errors import NoResult, Unavailable
 _CRASH = re.compile(r"killed by SIGKILL|died or stopped answering")
 #: Above any producer's.
 _PROBE_GENERATION = 10**6
+#: beanstalkd would sync once for every job. SIGKILL loses no write, whether it is synced or not.
+_SETTINGS = {"beanstalkd": ["-F"]}
+#: The kinds that other processes can reach, less those that are only for a few chosen tests.
+BACKENDS = {kind.name: kind for kind in KINDS if kind.shared and not kind.only}
 
 
 class Outcome(Struct):
@@ -39,11 +44,13 @@ class Outcome(Struct):
         faults = ", ".join(
             f"{n} {name.replace('_', ' ')}" for name, n in story.faults.most_common()
         )
+        exposed = sum(run.exposed() for each in runs for run in each) / (sum(map(len, runs)) or 1)
         lines = [
             f"{sent:,} messages through {story.faults.total():,} faults in {self.seconds:.0f} s: "
             f"{len(self.breaches.get('lost', ())):,} lost, {repeats:,} repeats, "
             f"{len(story.revived):,} failed by crashes and retried",
             f"  faults: {faults}",
+            f"  {exposed:.0%} of the runs were near enough to a fault or stall to excuse a repeat",
         ]
         for rule, found in self.breaches.items():
             lines += [f"  BREACH, {rule}: {len(found):,}", *(f"    {line}" for line in found[:5])]
@@ -55,8 +62,9 @@ def run(kind, plan):
     began = time.monotonic()
     fitting = [cls.__name__ for cls, needs in m.NEEDS.items() if kind.supports(*needs)]
     plan = replace(plan, types=plan.types or fitting)
+    settings = _SETTINGS.get(kind.name, ())
     with ExitStack() as stack:
-        server = kind.server and stack.enter_context(kind.server(durable=True))
+        server = kind.server and stack.enter_context(kind.server(*settings, durable=True))
         backend = kind.backend(plan.folder, server)
         servers = getattr(server, "servers", [server]) if server else []
         book = stack.enter_context(closing(Ledger(plan.path("ledger"))))
@@ -81,8 +89,6 @@ def run(kind, plan):
         for producer in producers:
             producer.start()
         cause_faults(plan, book, teams, producers, servers)
-        for proxy in (proxy for each in teams + producers for proxy in each.proxies):
-            proxy.heal()
         for producer in producers:
             producer.finish(timeout=60 + 2 * plan.seconds)
         ending = Ending(app, book, plan)
@@ -94,7 +100,8 @@ def run(kind, plan):
             team.finish()
         ending.read_results()
         found = {"left_behind": ending.left_behind(), "failed": ending.wrongly_failed}
-    story = Story(plan, app.driver.relayed)
+    traits = Traits(app.driver.relayed, *map(kind.supports, ["stored_claims", "atomic_calls"]))
+    story = Story(plan, traits)
     breaches = checker.check(story) | {rule: lines for rule, lines in found.items() if lines}
     return Outcome(story, breaches, time.monotonic() - began)
 

@@ -1,6 +1,7 @@
 """A ledger, read into sends, runs and the lives of processes."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from math import inf
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec import Struct
 from tests.chaos import ledger
 from tests.chaos.exposure import Life
 from tests.chaos.ledger import Event
+from tests.chaos.messages import Child, Parent
 
 
 class Send(Struct, gc=False):
@@ -47,11 +49,23 @@ class Run(Struct, gc=False):
         return f"pid {self.life.pid} attempt {self.attempt} {self.start:.3f} to {self.end:.3f}"
 
 
-class Story:
-    """All that happened. `relayed` says that workers reach the backend by their supervisor."""
+class Traits(Struct, frozen=True):
+    """What the checker must know of a backend."""
 
-    def __init__(self, plan, relayed=False):
+    #: Workers reach it through their supervisor, and so are away when that is.
+    relayed: bool = False
+    #: A claim outlives its connection. If not, it is lost when that breaks.
+    stored_claims: bool = True
+    #: A settlement happens wholly or not at all. If not, half of one may leave a copy behind.
+    atomic_calls: bool = True
+
+
+class Story:
+    """All that happened."""
+
+    def __init__(self, plan, traits):
         self.plan = plan
+        self._traits = traits
         #: By type and then number. A message's runs are in the order that they started.
         self.sends = defaultdict(dict)
         self.runs = defaultdict(dict)
@@ -61,12 +75,25 @@ class Story:
         self.revived = set()
         self.probes = set()
         self._outages = []
+        self._cuts = defaultdict(list)
         end = self._read()
-        gaps = {life: life.gaps(end) for life in self.lives}
+        stalls = {life: life.stalls(end) for life in self.lives}
+        absences = {life: life.absences(end, plan.lease) for life in self.lives}
         for life in self.lives:
-            if life.worked:
-                away = gaps[life] + self._outages + (gaps.get(life.parent, []) if relayed else [])
-                life.assess(away, [], plan)
+            caller = life.parent if traits.relayed and life.parent else life
+            cuts = [] if traits.stored_claims else self._cuts[0] + self._cuts[caller.pid]
+            slow, away = (each[life] + each[caller] + self._outages for each in (stalls, absences))
+            life.assess(slow, away, cuts, plan)
+
+    def copied(self, cls, number):
+        """Whether a settlement of it may have been cut short, and left two of it or its child."""
+        if self._traits.atomic_calls:
+            return False
+        runs = self.runs[Parent].get(number, []) if cls is Child else []
+        return any(
+            run.exposed() and run.life.parent.exposed(run.start, following.start)
+            for run, following in [*pairwise(runs), *pairwise(self.runs[cls].get(number, []))]
+        )
 
     def done_at(self, cls, number):
         """When a handler first returned from this message."""
@@ -77,7 +104,7 @@ class Story:
         return [run for runs in self.runs[cls].values() for run in runs]
 
     def _read(self):
-        living, downs, at = {}, [], 0.0
+        living, at = {}, 0.0
         for event, cls, number, count, tag, at, pid in ledger.read(self.plan.path("ledger")):
             if event is Event.STARTED:
                 living[pid].worked = True
@@ -91,7 +118,7 @@ class Story:
                 run = next(run for run in runs if run.life is living[pid] and run.end == inf)
                 run.end, run.returned, run.tag = at, event is Event.RETURNED, tag
             elif event is Event.PULSE or event is Event.LEFT:
-                living[pid].pulses.append(at)
+                (living[pid].faint_pulses if count else living[pid].pulses).append(at)
                 living[pid].left |= event is Event.LEFT
             elif event is Event.TRIED:
                 self.sends[cls].update(dict.fromkeys(range(number, number + count), Send(at)))
@@ -103,10 +130,10 @@ class Story:
                 self.lives.append(living[pid])
             elif event is Event.KILLED and number in living:
                 living[number].killed_at = min(living[number].killed_at, at)
-            elif event is Event.DOWN:
-                downs.append(at)
-            elif event is Event.UP:
-                self._outages.append((downs.pop(), at))
+            elif event is Event.OUTAGE:
+                self._outages.append((at, float(tag)))
+            elif event is Event.CUT:
+                self._cuts[number].append((at, float(tag)))
             elif event is Event.FAULT:
                 self.faults[tag] += 1
             elif event is Event.RESULT:

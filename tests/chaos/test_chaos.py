@@ -4,12 +4,7 @@ import pytest
 
 from tests.chaos.messages import TYPES
 from tests.chaos.plan import Plan
-from tests.chaos.run import run
-from tests.support.kinds import KINDS
-
-SHARED = [kind for kind in KINDS if kind.shared]
-#: Sabotage tests the checker, which is the same for all backends.
-[SQLITE] = [kind for kind in KINDS if kind.name == "sqlite"]
+from tests.chaos.run import BACKENDS, run
 
 
 def short_plan(folder, **fields):
@@ -20,7 +15,7 @@ def short_plan(folder, **fields):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("kind", SHARED, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", BACKENDS.values(), ids=BACKENDS)
 def test_the_promises_hold_under_faults(kind, tmp_path):
     outcome = run(kind, short_plan(tmp_path))
     assert not outcome.breaches, str(outcome)
@@ -34,7 +29,7 @@ def first_breach(rule, tmp_path, **fields):
     """A fault can miss every running handler, so a sabotage gets several runs to show."""
     for seed in range(5):
         plan = short_plan(tmp_path / str(seed), seed=seed, seconds=1, **fields)
-        outcome = run(SQLITE, plan)
+        outcome = run(BACKENDS["sqlite"], plan)  # The checker is the same for every backend.
         if rule in outcome.breaches:
             return outcome.breaches
     raise AssertionError(f"The rule {rule} noticed nothing in {outcome}")

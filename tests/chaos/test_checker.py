@@ -9,7 +9,7 @@ from tests.chaos.checker import check
 from tests.chaos.ledger import Event, Ledger
 from tests.chaos.plan import Plan
 from tests.chaos.pulse import PERIOD
-from tests.chaos.story import Story
+from tests.chaos.story import Story, Traits
 
 A, B, SUPERVISOR = 11, 12, 10
 #: The next number with the key of number 0.
@@ -45,7 +45,7 @@ class Script:
     def freeze(self, pid, start, end):
         self._away[pid] = start, end
 
-    def broken(self, relayed=False):
+    def broken(self, **traits):
         for pid in (SUPERVISOR, A, B):
             self.say(0, pid, Event.BORN, number=1 if pid == SUPERVISOR else SUPERVISOR)
             start, end = self._away[pid]
@@ -57,7 +57,7 @@ class Script:
         with closing(Ledger(self._plan.path("ledger"))) as ledger:
             for at, pid, event, fields, more in sorted(self._records, key=lambda each: each[0]):
                 ledger.write(event, *fields, **more, at=at, pid=pid)
-        return set(check(Story(self._plan, relayed)))
+        return set(check(Story(self._plan, Traits(**traits))))
 
 
 @pytest.fixture
@@ -98,14 +98,13 @@ def test_a_repeat_needs_a_fault_within_50_ms(script, fault, relayed, broken):
     script.run(A, m.Plain, 0, 1, 2)
     script.run(B, m.Plain, 0, 5, 5.1)
     getattr(script, fault[0])(*fault[1:])
-    assert script.broken(relayed) == only("repeated", broken)
+    assert script.broken(relayed=relayed) == only("repeated", broken)
 
 
 def test_the_50_ms_stand_still_while_the_backend_is_down(script):
     script.send(m.Plain, 0)
     script.run(A, m.Plain, 0, 1, 2)
-    script.say(1.99, 1, Event.DOWN)
-    script.say(2.3, 1, Event.UP)
+    script.say(1.99, 1, Event.OUTAGE, tag="2.3")
     script.kill(A, 2.32)
     script.run(B, m.Plain, 0, 5, 5.1)
     assert not script.broken()
@@ -131,6 +130,30 @@ def test_only_the_last_claim_sends_follow_ups(script, follow_ups, broken):
     for at, id in enumerate(follow_ups, 5):
         script.run(B, m.Child, 0, at, at + 0.1, id=id)
     assert script.broken() - {"repeated"} == broken
+
+
+@pytest.mark.parametrize("stored_claims", [True, False])
+def test_a_broken_connection_excuses_a_repeat_only_where_it_ends_claims(script, stored_claims):
+    script.send(m.Plain, 0)
+    script.run(A, m.Plain, 0, 1, 2)
+    script.say(1.5, 1, Event.CUT, number=SUPERVISOR, tag="1.51")
+    script.run(B, m.Plain, 0, 3, 3.1)
+    broken = script.broken(relayed=True, stored_claims=stored_claims)
+    assert broken == only("repeated", stored_claims)
+
+
+@pytest.mark.parametrize(("cut", "broken"), [(True, False), (False, True)])
+def test_half_a_settlement_may_leave_a_copy_where_calls_are_not_atomic(script, cut, broken):
+    script.send(m.Parent, 0)
+    script.run(A, m.Parent, 0, 1, 1.1, tag="a")
+    script.kill(A, 1.11)
+    if cut:
+        script.say(1.12, 1, Event.CUT, number=SUPERVISOR, tag="1.13")
+    script.run(B, m.Parent, 0, 3, 3.1, tag="b")
+    script.run(B, m.Child, 0, 4, 4.1, id="a")
+    script.run(B, m.Child, 0, 5, 5.1, id="b")
+    found = script.broken(relayed=True, stored_claims=False, atomic_calls=False)
+    assert ("unfenced" in found) == broken
 
 
 @pytest.mark.parametrize("raises", [True, False])
