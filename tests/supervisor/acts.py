@@ -9,7 +9,6 @@ import resource
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -132,13 +131,8 @@ def leave_a_thread(act, ctx):
     threading.Thread(target=time.sleep, args=(100,), daemon=False).start()
 
 
-def print_for_ever(act, ctx):
-    while not is_open(act.label):
-        print("x" * 10_000, file=sys.stderr)
-
-
 def say(act, ctx):
-    print(act.label, file=sys.stderr)
+    print(act.label)
 
 
 def segfault(act, ctx):

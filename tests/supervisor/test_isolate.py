@@ -1,7 +1,5 @@
 """`isolate=True` brings back whatever became of the child."""
 
-import subprocess
-
 import pytest
 
 from tests.supervisor.acts import Act, Asked
@@ -41,15 +39,32 @@ def test_a_handler_can_terminate_what_it_forks(rig, isolate):
     assert rig.labels("end") == ["parent"]
 
 
+#: Makes sure that a thread is in the middle of a write to stdout at each fork.
+NOISY = """
+import io, os, sys, threading
+from tests.supervisor.shop import app
+
+writing, forked, parent = threading.Event(), threading.Event(), os.getpid()
+
+class Slow(io.FileIO):
+    def write(self, data):
+        if os.getpid() == parent:
+            writing.set()
+            forked.wait()
+        return super().write(data)
+
+def start_writing():
+    threading.Thread(target=lambda: print("noise", flush=True)).start()
+    writing.wait()
+
+sys.stdout = io.TextIOWrapper(io.BufferedWriter(Slow(1, "w")))
+os.register_at_fork(before=start_writing, after_in_parent=forked.set)
+app.consumer().once()
+"""
+
+
 def test_a_child_can_print_though_another_thread_was_printing_at_the_fork(rig):
-    (rig.folder / "noisy.py").write_text(
-        "import threading\n"
-        "from tests.supervisor.acts import Act, print_for_ever\n"
-        "from tests.supervisor.shop import app\n"
-        "threading.Thread(target=print_for_ever, args=(Act('x'), None), daemon=True).start()\n"
-    )
-    rig.send(*range(15), do="say")
-    code = "import noisy, os; noisy.app.consumer().run(until_empty=True); os._exit(0)"
-    buffered = {"env": {"PYTHONUNBUFFERED": ""}, "popen": {"stderr": subprocess.DEVNULL}}
-    assert rig.python(code, isolate=True, **buffered).wait() == 0
-    assert len(rig.events("end")) == 15
+    rig.send("hello", do="say")
+    consumer = rig.python(NOISY, isolate=True)
+    assert consumer.wait() == 0
+    assert sorted(consumer.output.split()) == ["hello", "noise"]
