@@ -7,7 +7,9 @@ from decimal import Decimal
 import pytest
 
 from tests.support.apps import LONG, Job, counts, drain, numbers, raising, record, running
+from tests.support.queues import DriverQueue
 from workline import App, Message, MessageFailed, NoResult, NotFinished, Reject, UsageError
+from workline.drivers.memory import MemoryDriver
 
 pytestmark = pytest.mark.needs("status", "cancel", "keep_result")
 
@@ -33,6 +35,25 @@ def test_status_follows_a_plain_message_through_its_states(app):
     later = app.status(id)
     assert (later.state, later.attempt, later.error) == ("delayed", 1, "OSError: down")
     assert later.next_run.timestamp() == pytest.approx(time.time() + LONG, abs=60)
+
+
+@pytest.mark.parametrize("move", ["claimed", "given back"])
+@pytest.mark.parametrize("after_scan", [1, 2])
+def test_a_message_that_moves_during_the_search_is_found(move, after_scan):
+    class Busy(MemoryDriver):
+        scans = 0
+
+        def scan(self, *arguments):
+            page = super().scan(*arguments)
+            self.scans += 1
+            if self.scans == after_scan:
+                queue.give_back(claim) if claim else queue.claim()
+            return page
+
+    app = App(Busy())
+    id, queue = app.send(Job(1)), DriverQueue(app.driver, "default")
+    claim = queue.claim() if move == "given back" else None
+    assert app.status(id).state in ("ready", "claimed")
 
 
 def test_an_id_with_nothing_behind_it_is_unknown(app):

@@ -34,7 +34,7 @@ def test_another_language_can_write_and_sign_a_message(app):
 
 
 def test_unreadable_bytes_fail_at_once_and_are_kept_and_harm_no_neighbour(app):
-    junk = [b"not json", b"\xff\x00\xfe", b"{}", b'[1,"","Job",{"n":1}]', b"[" * 100_000]
+    junk = [b"not json", b"\xff\x00\xfe", b"{", b'[1,"cut","Job",{"n":1', b"[" * 100_000]
     seen = record(app)
     for n, data in enumerate(junk):
         app.send(Job(n))
@@ -44,13 +44,17 @@ def test_unreadable_bytes_fail_at_once_and_are_kept_and_harm_no_neighbour(app):
     assert counts(app) == {"failed": len(junk)}
 
 
-def test_unreadable_bytes_can_be_looked_at():
+@pytest.mark.parametrize(
+    ("data", "shown"),
+    [(b"caf\xe9", "caf\\xe9"), (b"{}", "{}"), (b'[1,"","Job",1]', '[1,"","Job",1]')],
+)
+def test_what_is_not_an_envelope_can_be_looked_at(data, shown):
     app = App("memory://")
     record(app)
-    put_bytes(app, b"caf\xe9")
+    put_bytes(app, data)
     drain(app)
     [failed] = app.queue("default").peek("failed")
-    assert (failed.value, failed.attempt) == ("caf\\xe9", 0)
+    assert (failed.value, failed.attempt) == (shown, 0)
     assert "unreadable" in failed.error
 
 

@@ -133,8 +133,8 @@ def locate(driver: Driver, message_id: str) -> Row | None:
     if row := driver.find(message_id):
         return row
     needle = b"[%d,%b," % (envelope.VERSION, json.encode(message_id))
-    # In the order in which a message moves, so that it can't slip past the search.
-    states: tuple[State, ...] = ("ready", "claimed")
+    # It may be claimed, or given back, meanwhile. Neither move lets it slip past this order.
+    states: tuple[State, ...] = ("claimed", "ready", "claimed")
     for queue in driver.stats():
         for state in states:
             for page in pages(driver, queue, state, needle):
