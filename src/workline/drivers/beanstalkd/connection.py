@@ -112,6 +112,10 @@ class Connection:
         """Run commands that act on the tube in use, and don't keep that tube in being."""
         return self.run([b"use %b\r\n" % tube, *commands, b"use default\r\n"])[1:-1]
 
+    def ping(self) -> None:
+        """Wait for the server to answer something."""
+        self.run([b"list-tube-used\r\n"])
+
     def tubes(self) -> list[str]:
         """The names of all the server's tubes."""
         [(_, body)] = self.run([b"list-tubes\r\n"])

@@ -74,6 +74,8 @@ class BeanstalkdDriver(Driver):
 
     def renew(self, tokens: Sequence[str], lease: float) -> list[str]:
         held = {token for holder in self._holders for token in holder.renew(tokens, lease)}
+        with self._pool.borrow() as connection:
+            connection.ping()  # A supervisor takes a renewal as a sign that the backend is up.
         return [token for token in tokens if token not in held]
 
     def abandoned(self, tokens: Sequence[str] | None = None) -> list[Claim]:
@@ -149,7 +151,7 @@ class BeanstalkdDriver(Driver):
 
     def warnings(self) -> list[str]:
         with self._pool.borrow() as connection:
-            connection.run([b"list-tube-used\r\n"])  # An open connection may have gone silent.
+            connection.ping()
             if connection.server["binlog-current-index"] != "0":
                 return []
         return [

@@ -27,6 +27,7 @@ log = logging.getLogger("workline")
 #: An expired claim is left this long for its own process's sweep. Then anyone may have its jobs.
 GRACE = 1.5
 _TICK = 0.1
+_STALL = 0.6
 #: The tending thread ends after this many ticks with no claim.
 _IDLE_TICKS = 20
 
@@ -160,6 +161,7 @@ class Holder:
             jobs = {job.id: job for job in reserved}
             self._fence(jobs)
             poison = reserving.examine(connection, reserved)
+            self._report_lapses(reserved)
             for job in poison:
                 self._bury(connection, jobs.pop(job.id))
             if jobs:
@@ -176,6 +178,12 @@ class Holder:
                 for id in back:
                     del claim.jobs[id]
                 self._let_go(token)
+
+    def _report_lapses(self, jobs: list[Job]) -> None:
+        reports = [job.report for job in jobs if job.report]
+        # One that has been released has been seen, and logged, before.
+        if count := sum(each.lapses > 0 and not each.releases for each in reports):
+            log.warning("Recovered %d message(s) on %s whose claim had lapsed.", count, self._queue)
 
     def _bury(self, connection: Connection, job: Job) -> None:
         (opened,) = envelope.read(job.data, 1)
@@ -228,7 +236,7 @@ class Holder:
             self._tending = True
 
     def _tend(self) -> None:
-        idle = 0
+        idle, ticked_at, stalled_at = 0, time.monotonic(), 0.0
         while True:
             time.sleep(_TICK)
             with suppress(BackendError), self._turn():
@@ -236,8 +244,14 @@ class Holder:
                 if idle > _IDLE_TICKS:
                     self._tending = False
                     return
-                for token, claim in list(self._claims.items()):
-                    if time.monotonic() > claim.expires_at + GRACE:
-                        self._let_go(token)
-                    else:
-                        self._still_holds(token)
+                held = [token for token in list(self._claims) if self._still_holds(token)]
+                cutoff = time.monotonic() - GRACE
+                overdue = [token for token in held if self._claims[token].expires_at < cutoff]
+                if overdue and self._connection:
+                    self._connection.ping()
+                # What held this thread up, here or in the server, may have held up a renewal too.
+                if (now := time.monotonic()) - ticked_at > _STALL:
+                    stalled_at = now
+                ticked_at = now
+                for token in overdue if stalled_at < cutoff else ():
+                    self._let_go(token)
