@@ -5,11 +5,11 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 
-from tests.chaos.ledger import Event
+from tests.chaos.ledger import Event, tally
 from tests.support.proxy import Proxy
 
 #: How often each is drawn, in parts of the whole.
@@ -25,6 +25,8 @@ OF_PROCESSES = {
 }
 OF_SERVERS = {"kill_server": 1.5, "restart_server": 0.5, "freeze_server": 1}
 OF_NETWORK = {"drop_request": 10, "drop_reply": 14, "cut_connections": 3, "silence_network": 3}
+#: How many seconds of load the handlers may be behind, and how long a fault then waits for them.
+_LAG = 4.0
 
 
 class NoTarget(Exception):
@@ -42,7 +44,6 @@ def cause_faults(plan, ledger, teams, producers, servers):
     names = chance.sample(names[: plan.faults], plan.faults)
     moments = sorted(chance.uniform(0, plan.seconds) for _ in names)
     locks = {server: threading.Lock() for server in servers}
-    began = time.monotonic()
 
     def cause(name, seed):
         own = random.Random(seed)
@@ -56,14 +57,26 @@ def cause_faults(plan, ledger, teams, producers, servers):
 
     with ThreadPoolExecutor(64) as pool:
         running = []
-        for name, moment in zip(names, moments, strict=True):
-            time.sleep(max(0.0, began + moment - time.monotonic()))
+        for name, _ in zip(names, _paced(plan, moments), strict=True):
             running.append(pool.submit(cause, name, chance.random()))
             for done in [each for each in running if each.done()]:
                 running.remove(done)
                 done.result()
         for each in running:
             each.result()
+
+
+def _paced(plan, moments):
+    """Yield at each moment, but wait for handlers that lag, so that faults span the whole load."""
+    began = time.monotonic()
+    with closing(tally(plan.path("ledger"), Event.RETURNED)) as handled:
+        for moment in moments:
+            time.sleep(max(0.0, began + moment - time.monotonic()))
+            due, since = 0.95 * plan.messages * (moment - _LAG) / plan.seconds, time.monotonic()
+            while next(handled) < due and time.monotonic() - since < _LAG:
+                time.sleep(0.02)
+            began += time.monotonic() - since
+            yield
 
 
 class Fault:

@@ -69,6 +69,15 @@ class Ledger:
         os.close(self._descriptor)
 
 
+def tally(path, event):
+    """Yield how many records of an event there are so far, as often as asked."""
+    total = 0
+    with open(path, "rb") as file:
+        while True:
+            total += file.read()[:: _RECORD.size].count(event)
+            yield total
+
+
 def read(path):
     """Yield (event, type, number, count, tag, time, pid) in the order written."""
     events = list(Event)

@@ -25,8 +25,7 @@ _CRASH = re.compile(r"killed by SIGKILL|died or stopped answering")
 _PROBE_GENERATION = 10**6
 #: beanstalkd would sync once for every job. SIGKILL loses no write, whether it is synced or not.
 _SETTINGS = {"beanstalkd": ["-F"]}
-#: The kinds that other processes can reach, less those that are only for a few chosen tests.
-BACKENDS = {kind.name: kind for kind in KINDS if kind.shared and not kind.only}
+BACKENDS = {kind.name: kind for kind in KINDS if kind.shared}
 
 
 class Outcome(Struct):
@@ -90,7 +89,7 @@ def run(kind, plan):
             producer.start()
         cause_faults(plan, book, teams, producers, servers)
         for producer in producers:
-            producer.finish(timeout=60 + 2 * plan.seconds)
+            producer.finish(timeout=120 + 2 * plan.seconds)
         ending = Ending(app, book, plan)
         if ending.drain():
             ending.probe_keys()
