@@ -70,6 +70,10 @@ class Held(Opened):
         """The messages that handlers are on."""
         return list(compress(self.envelopes, bytes(self.marks).translate(_IS_RUNNING)))
 
+    def finished(self) -> bool:
+        """Whether the lanes are through with all of it."""
+        return all(mark in (DONE, JUDGED, UNSTARTED, SETTLED) for mark in self.marks)
+
     def give_back_the_rest(self) -> None:
         """Give back every message that isn't finished. No lane may be running any."""
         for index, mark in enumerate(self.marks):

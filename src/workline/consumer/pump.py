@@ -230,10 +230,10 @@ class Pump:
         if held.lost:
             return
         held.lost = True
-        self._dispatcher.recall()
         # A claim is also gone if its last settlement got through, and was sent again.
-        if time.monotonic() >= self._upkeep.leased_until:
+        if time.monotonic() >= self._upkeep.leased_until or not held.finished():
             log.warning("A claim on %s was lost, so its messages may run again.", held.queue)
+        self._dispatcher.recall()
 
     def _give_back(self, now: float) -> None:
         for lanes in self._dispatcher.lanes:
@@ -258,7 +258,7 @@ class Pump:
         now = time.monotonic()
         if outage is None or now - max(outage, closed_at) < _LAST_WAIT:
             return False
-        if not all((report := held.report(now)) and report.last for held in self._held.values()):
+        if not all(held.finished() for held in self._held.values()):
             return False
         log.warning("Stopping before the backend has the last acks. Those messages may run again.")
         return True
