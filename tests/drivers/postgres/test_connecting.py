@@ -135,7 +135,7 @@ def test_sends_are_synced_where_the_default_is_not_to(backend, open_on, admin, c
 
 @pytest.mark.parametrize("send", [DriverQueue.put, DriverQueue.put_one])
 def test_a_send_replaces_a_stale_connection_and_is_never_stored_twice(
-    backend, cleanup, open_on, admin, send
+    backend, cleanup, open_on, admin, schema, send
 ):
     proxy = cleanup.enter_context(Proxy(backend.server))
     q = DriverQueue(open_on(f"{proxy.url}?application_name={backend.namespace}"))
@@ -146,7 +146,7 @@ def test_a_send_replaces_a_stale_connection_and_is_never_stored_twice(
     )
     proxy.cut()
     send(q, "b")
-    proxy.drop_reply(b"COMMIT\0")
+    proxy.drop_reply(schema.encode())  # The channel that is notified after the commit.
     with pytest.raises(Unavailable):
         send(q, "c")
     assert q.drain() == ["a", "b", "c"]

@@ -38,6 +38,10 @@ class Link:
         #: Whether a COMMIT has been sent since the pool lent it.
         self.committing = False
         self._loader = adapt.Transformer(ADAPTERS)
+        fatal = self._fatal = set[bool]()
+        connection.notice_handler = lambda notice: fatal.add(
+            notice.error_field(pq.DiagnosticField.SEVERITY_NONLOCALIZED) == b"FATAL"
+        )
         connection.nonblocking = 1
         connection.enter_pipeline_mode()
         self._prepared: dict[bytes, bytes] = {}
@@ -66,8 +70,10 @@ class Link:
 
     def check(self) -> None:
         """Raise if the server has hung up, without waiting for it."""
-        self.connection.consume_input()  # This may only read its last words.
         self.connection.consume_input()
+        self.connection.is_busy()  # It passes on an error that came unasked, as a notice.
+        if any(self._fatal):
+            raise OperationalError("the server ended the session")
 
     def notifications(self, timeout: float, alarm: int) -> list[str]:
         """Wait for notifications, or until `alarm` is readable, and return their payloads."""
