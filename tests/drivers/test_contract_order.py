@@ -108,14 +108,6 @@ def test_a_retry_keeps_its_place_and_priority_and_gets_its_history(q):
     assert q.driver.find("b").entry.history == b"once"
 
 
-def test_a_retry_goes_ahead_of_newer_messages_and_no_further(q):
-    q.put("a", "b", "c")
-    for history in (b"once", b"twice", b"thrice"):
-        q.retry(q.claim(1), history=history)
-    q.put("urgent", priority=1)
-    assert q.drain() == ["urgent", "a", "b", "c"]
-
-
 def test_a_verdict_may_span_rows_and_gaps(q):
     q.driver.put([run("a", "b"), single("c"), run("d", "e", "f")])
     claim = q.claim()

@@ -112,3 +112,23 @@ def test_a_long_queue_is_listed_in_order_and_left_untouched(client, queue):
     queue.put_many(range(2500))
     assert [each.value for each in queue.peek(limit=3000)] == list(range(2500))
     assert client.stats_job(client.peek_ready())["reserves"] == 0
+
+
+def test_a_failed_message_that_is_retried_among_new_ones_starts_afresh(app, queue):
+    source = app.queue("source")
+    source.put("failed")
+    source.fail(source.claim(), "why")
+    queue.put("before")
+    app.driver.change(app.driver.scan("source", "failed").rows, "move", "default")
+    queue.put("after")
+    queue.retry_failed()
+    attempts = [(item.value, item.attempt) for item in queue.claim(3)]
+    assert attempts == [("before", 1), ("failed", 1), ("after", 1)]
+
+
+def test_a_retry_goes_ahead_of_newer_messages_and_no_further(queue):
+    queue.put_many(["a", "b", "c"])
+    for _ in range(3):
+        queue.release(queue.claim())
+    queue.put("urgent", priority=1)
+    assert queue.take(4) == ["urgent", "a", "b", "c"]

@@ -19,8 +19,11 @@ def write(connection: Connection, kind: str, name: str, value: bytes, keep: floa
     """Replace a note. One that the server refuses, as it does when draining, is dropped."""
     tube = _tube(connection, kind, name)
     put = b"put %d %d 1 %d\r\n%b\r\n" % (LARGEST, whole_seconds(keep), len(value), value)
-    old = connection.run_in(tube, [*_PEEKS, put] if keep else _PEEKS)[:2]
-    connection.run([b"delete %d\r\n" % id for id in map(job_id, old) if id])
+    while True:
+        old = connection.run_in(tube, [*_PEEKS, put] if keep else _PEEKS)[:2]
+        deleted = connection.run([b"delete %d\r\n" % id for id in map(job_id, old) if id])
+        if keep or not deleted:  # Writers that raced have left several, and a removal takes all.
+            return
 
 
 def read(connection: Connection, kind: str, name: str | None) -> dict[str, bytes]:

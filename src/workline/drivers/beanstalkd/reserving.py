@@ -42,10 +42,11 @@ def examine(connection: Connection, jobs: list[Job]) -> list[Job]:
     never out. If both ends of a rising series are such first-timers, so is everything between.
     """
     ids = [job.id for job in jobs]
-    reports = on_jobs(connection, sorted({*ids[:1], *ids[-1:]}))
+    tagged = [job.id for job in jobs if job.tag]  # These may have been kicked in between.
+    reports = on_jobs(connection, list({*ids[:1], *ids[-1:], *tagged}))
     ends = {(each.pri, each.reserves, each.delay) for each in reports.values()}
     if ids != sorted(ids) or len(ends) != 1 or ends.pop()[1:] != (1, 0):
-        reports |= on_jobs(connection, ids[1:-1])
+        reports |= on_jobs(connection, [id for id in ids if id not in reports])
     size = connection.max_job_size
     return [job for job in jobs if job.id in reports and job.learn(reports[job.id], size)]
 
