@@ -28,9 +28,8 @@ def finish(rig, worker):
     worker.signal(signal.SIGTERM)
     assert worker.wait() == 0
     assert rig.counts() == {}
-    if rig.backend.name != "beanstalkd":  # Its claims end with their connection.
-        assert len(set(rig.labels("start"))) == len(rig.labels("start"))
-        assert "was lost" not in worker.output
+    assert len(set(rig.labels("start"))) == len(rig.labels("start"))
+    assert "was lost" not in worker.output
 
 
 def test_a_restart_is_logged_once_and_shows_in_ready_but_not_in_live(each_rig, private_backend):
