@@ -2,6 +2,9 @@
 
 from msgspec import Struct, json
 
+#: A message fails at this many crashes.
+MAX_CRASHES = 3
+
 
 class History(Struct, frozen=True, omit_defaults=True, gc=False):
     """A message's attempts and its last error. Times are Unix seconds."""

@@ -14,12 +14,11 @@ from msgspec.structs import replace
 from workline import envelope
 from workline.claims import Delivery
 from workline.drivers.records import Action, Verdict
-from workline.history import History
+from workline.history import MAX_CRASHES, History
 from workline.units import Duration, format_duration, seconds
 
 log = logging.getLogger("workline")
 
-MAX_CRASHES = 3
 #: How long a message waits for a worker that knows its type and shape.
 UNKNOWN_FOR = 24 * 3600
 #: How long one message may keep its queue paused before others get their turn.

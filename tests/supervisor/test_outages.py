@@ -32,6 +32,7 @@ def finish(rig, worker):
     assert "was lost" not in worker.output
 
 
+@pytest.mark.needs("stored_claims")
 def test_a_restart_is_logged_once_and_shows_in_ready_but_not_in_live(each_rig, private_backend):
     rig, server = each_rig, private_backend.server
     rig.send("across", do="wait")
@@ -82,6 +83,7 @@ def test_after_a_freeze_longer_than_the_lease_no_live_claim_is_recovered(each_ri
 
 
 @pytest.mark.parametrize("fault", ["cut", "drop_request", "drop_reply"])
+@pytest.mark.needs("stored_claims")
 def test_a_faulty_network_repeats_nothing(each_rig, proxy, fault):
     rig = each_rig
     worker = rig.worker(env={"WORKLINE_URL": proxy.url})

@@ -11,8 +11,8 @@ import pytest
 from tests.support.apps import Job, counts, drain, record
 from tests.support.servers import BeanstalkdServer
 from tests.support.waiting import wait_until
-from workline import App, NotConfirmed, verdicts
-from workline.drivers.beanstalkd import connection, jobs
+from workline import App, NotConfirmed
+from workline.drivers.beanstalkd import connection
 
 POISONED = """
 import os, sys
@@ -87,7 +87,6 @@ def test_a_lapse_is_noticed_behind_a_message_that_was_delayed(app, queue):
 
 
 def test_poison_is_buried_with_its_reason_without_a_supervisor(server, app, queue, spawn):
-    assert jobs.MAX_CRASHES == verdicts.MAX_CRASHES
     ids = app.send_many(map(Job, range(30)))
     ran = []
     for _ in range(5):

@@ -28,9 +28,6 @@ class BeanstalkdKind(Kind):
 BUT = {
     # Some of its junk is JSON, which is a plain value here.
     "test_unreadable_bytes_fail_at_once_and_are_kept_and_harm_no_neighbour",
-    # A broken connection ends its claims, so what was running runs again.
-    "test_a_restart_is_logged_once_and_shows_in_ready_but_not_in_live",
-    "test_a_faulty_network_repeats_nothing",
 }
 
 KINDS = [

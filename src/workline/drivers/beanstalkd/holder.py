@@ -16,11 +16,12 @@ from workline import envelope
 from workline.drivers.base import PATIENCE
 from workline.drivers.beanstalkd import notes, reserving, settling
 from workline.drivers.beanstalkd.connection import Connection, deadline_from_now
-from workline.drivers.beanstalkd.jobs import MAX_CRASHES, Job
+from workline.drivers.beanstalkd.jobs import Job
 from workline.drivers.beanstalkd.layout import Layout
 from workline.drivers.beanstalkd.storing import Refused
 from workline.drivers.records import Action, Claim, Reply, Settlement, Verdict, Want
 from workline.errors import BackendError, Unavailable
+from workline.history import MAX_CRASHES
 
 log = logging.getLogger("workline")
 

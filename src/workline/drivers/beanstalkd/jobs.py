@@ -12,10 +12,7 @@ from workline import envelope
 from workline.drivers.beanstalkd import trailer
 from workline.drivers.beanstalkd.reports import JobReport
 from workline.drivers.beanstalkd.trailer import Tag
-from workline.history import History, read_history
-
-#: As in `workline.verdicts`, which never sees a crash that only the server has counted.
-MAX_CRASHES = 3
+from workline.history import MAX_CRASHES, History, read_history
 
 _VANISHED = "Its worker died or stopped answering while it ran alone."
 _UNEXPLAINED = json.encode(
