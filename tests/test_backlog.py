@@ -116,7 +116,9 @@ def test_a_failed_message_gives_its_error_until_a_retry_succeeds(app):
 
 
 @pytest.mark.parametrize(
-    ("value", "cause"), [(object(), "not JSON"), ("x" * 2**20, "1 MiB")], ids=type
+    ("value", "cause"),
+    [(object(), "not JSON"), ([None, float("nan")], "not JSON"), ("x" * 2**20, "1 MiB")],
+    ids=type,
 )
 def test_a_result_that_cannot_be_kept_does_not_repeat_the_work(value, cause):
     app = App("memory://")

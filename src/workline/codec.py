@@ -58,6 +58,17 @@ def _is_pydantic(kind: object) -> bool:
 encode: Callable[[object], bytes] = json.Encoder(enc_hook=_encode_other).encode
 
 
+def encode_finite(value: object) -> bytes:
+    """Write any value that has a JSON form. NaN and infinity have none, and raise `ValueError`."""
+    encoded = encode(value)
+    if b"null" in encoded:  # Which is what msgspec writes for them.
+        import json as standard
+
+        plain = msgspec.to_builtins(value, enc_hook=lambda _: None, str_keys=True)
+        standard.dumps(plain, allow_nan=False, default=str)
+    return encoded
+
+
 class Codec:
     """Writes and reads the values of one type. `label` names them in errors."""
 

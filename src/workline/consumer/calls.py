@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from math import inf
 from typing import Any
@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, json
 
 from workline import envelope
 from workline.backlog import Outcome
-from workline.codec import encode
+from workline.codec import encode_finite
 from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED, Board
 from workline.consumer.endings import (
     Crashed,
@@ -65,6 +65,8 @@ class Setting(Struct):
     #: Exceptions that interrupt the process, and are no failure of the handler that they hit.
     interrupts: tuple[type[BaseException], ...]
     state: Any = None
+    #: Gives back the jobs that no lane has started.
+    recall: Callable[[], None] = lambda: None
 
 
 class Call:
@@ -154,6 +156,8 @@ class Call:
         if isinstance(ending, Succeeded):
             self._ack(ending, indexes)
             return
+        if isinstance(ending, Paused):
+            self._setting.recall()  # The rest of the claim must wait too.
         judge = Judge(self._setting.driver.now(), exception)
         if len(indexes) > 1 and isinstance(ending, Raised | Crashed):
             log.warning("A batch for %s failed, so its messages run singly.", job.handler.title)
@@ -254,7 +258,7 @@ class Call:
         if result is None or not self._job.handler.spec.keep_result:
             return Succeeded(follow_ups) if follow_ups else _SUCCEEDED
         try:
-            encoded = encode(result)
+            encoded = encode_finite(result)
         except (TypeError, ValueError, RecursionError) as error:
             return Succeeded(follow_ups, result_error=f"its return value is not JSON: {error}.")
         if len(encoded) > envelope.MAX_BYTES:

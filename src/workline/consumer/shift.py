@@ -53,6 +53,7 @@ class Shift:
         self._threads = ThreadLanes(self._setting, range(plan.threads), self._alarm.ring)
         self._tasks = TaskLanes(self._setting, range(plan.threads, lanes), self._alarm.ring)
         self._dispatcher = Dispatcher(self._setting, handlers, self._threads, self._tasks)
+        self._setting.recall = self._dispatcher.recall
         self._rota = Rota([self._source(queue) for queue in plan.queues], driver.watch)
         presence = None
         if until.once is None:
