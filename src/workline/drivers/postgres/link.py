@@ -72,6 +72,7 @@ class Link:
         """Raise if the server has hung up, without waiting for it."""
         self.connection.consume_input()
         self.connection.is_busy()  # It passes on an error that came unasked, as a notice.
+        self.connection.consume_input()  # The end of the stream may lie behind last words.
         if any(self._fatal):
             raise OperationalError("the server ended the session")
 

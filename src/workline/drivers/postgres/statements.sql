@@ -56,7 +56,8 @@ SELECT $IDENTITY
 WITH stored AS (
     INSERT INTO "@inbox"
     SELECT nextval('"@seqs"'), queue, state, rank, count, $NOW + due, $NOW + due, id, key, slot,
-           hold, "group", gate, decode(history, 'base64'), decode(data, 'base64')
+           coalesce(hold, 'Infinity'), "group", gate, decode(history, 'base64'),
+           decode(data, 'base64')
     FROM $UNPACKED RETURNING queue
 )
 SELECT pg_notify('$CHANNEL', queue), set_config('synchronous_commit', $SYNCHRONOUS, true)

@@ -1,8 +1,10 @@
 """Carrying out verdicts on claimed messages, and an operator's changes to the others."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec import json
+from msgspec.structs import replace
 
 from workline.drivers.base import Change
 from workline.drivers.records import Action, Row, Settlement, Verdict
@@ -89,7 +91,10 @@ def _bring_back(ledger: Ledger, queue: str, judged: Judged) -> None:
 
 def apply_change(ledger: Ledger, rows: Sequence[Row], change: Change, target: str) -> int:
     """Make an operator's change, and return how many messages it reached."""
-    found = [part for row in rows if row.state != "claimed" for part in _still_there(ledger, row)]
+    rows = [row for row in rows if row.state != "claimed"]
+    seqs = ledger.tables.array([row.seq for row in rows])
+    locked = {stored.seq: stored for stored in ledger.select("lock_rows", seqs)}
+    found = [part for row in rows for part in _still_there(ledger, row, locked.get(row.seq))]
     found = list({part.seq: part for part in found}.values())
     if change == "retry":
         found = _retry(ledger, found)
@@ -102,13 +107,16 @@ def apply_change(ledger: Ledger, rows: Sequence[Row], change: Change, target: st
     return sum(row.count for row in found)
 
 
-def _still_there(ledger: Ledger, row: Row) -> list[Stored]:
+def _still_there(ledger: Ledger, row: Row, at_its_seq: Stored | None) -> list[Stored]:
     span = Verdict(Action.RETURN, row.seq, row.entry.count)
-    query = ("rows_between", row.seq, row.seq + span.count, row.entry.queue)
-    overlapping = ledger.select(*query)
-    # A run that another transaction split meanwhile is missed, and the next look finds its parts.
-    while not row.entry.id and (again := ledger.select(*query)) != overlapping:
-        overlapping = again
+    if at_its_seq and (at_its_seq.queue, at_its_seq.count) == (row.entry.queue, span.count):
+        overlapping = [at_its_seq]
+    else:
+        query = ("rows_between", row.seq, row.seq + span.count, row.entry.queue)
+        overlapping = ledger.select(*query)
+        # A run that another transaction splits meanwhile is missed, until the next look.
+        while (again := ledger.select(*query)) != overlapping:
+            overlapping = again
     unchanged = [stored for stored in overlapping if stored.state == row.state[0]]
     return [part for part, inside in ledger.carve(unchanged, [span]) if inside]
 
@@ -131,13 +139,14 @@ def _retry(ledger: Ledger, rows: list[Stored]) -> list[Stored]:
 
 def _move(ledger: Ledger, rows: list[Stored], target: str) -> list[Stored]:
     moved = []
-    for row in ledger.tables.load(row.seq for row in rows if row.queue != target):
-        if _has_room(ledger, target, row):
-            entry = ledger.entry(row)
-            entry.queue = target
-            ledger.remove([row])
-            admit(ledger, [entry])
-            moved.append(row)
+    whole = ledger.tables.load(row.seq for row in rows if row.queue != target)
+    # A row with a slot goes by itself, since the next one's room depends on it.
+    for _, together in groupby(whole, lambda row: row.seq if row.slot else None):
+        if fitting := [row for row in together if _has_room(ledger, target, row)]:
+            entries = [replace(ledger.entry(row), queue=target) for row in fitting]
+            ledger.remove(fitting)
+            admit(ledger, entries)
+            moved += fitting
     return moved
 
 

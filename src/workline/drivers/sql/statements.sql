@@ -28,6 +28,9 @@ UPDATE "@messages" SET state = ? WHERE seq IN $EACH
 -- name: rows
 SELECT $ROW FROM "@messages" WHERE seq IN $EACH ORDER BY seq
 
+-- name: lock_rows
+SELECT $ROW, history FROM "@messages" WHERE seq IN $EACH ORDER BY seq $LOCK
+
 -- name: whole_rows
 SELECT $ROW, history, data FROM "@messages" WHERE seq IN $EACH
 
