@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import pytest
 
@@ -86,7 +87,6 @@ def test_list_says_when_it_stops_short_and_json_never_does(local):
     assert local.values() == list(range(450))
 
 
-@pytest.mark.needs("status")
 def test_show_gives_the_body_and_the_error(cli, app):
     failed, ready = app.send_many([Receipt(1041), Receipt(1042)], headers={"tenant": "acme"})
     fail(app, [ValueError("no address")])
@@ -122,6 +122,14 @@ def test_message_text_stays_text(local):
             assert "[bold red]markup[/]" in output
             assert output.replace("\n", "").isprintable()
     assert local.json("show", hostile_id)["error"] == HOSTILE
+
+
+def test_any_text_is_printed_in_an_ascii_locale(local, spawn):
+    App().queue("q").put("zo\u00eb")
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    listing = spawn(sys.executable, "-m", "workline", "list", "--json", env=env)
+    assert listing.wait() == 0
+    assert '"zo\u00eb"' in listing.output
 
 
 def test_watch_follows_the_queue_on_a_terminal_until_interrupted(tmp_path):

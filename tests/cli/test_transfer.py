@@ -55,7 +55,7 @@ def test_a_file_as_people_save_it(local, lines):
         (1, b'{"queue":"q","state":"ready","envelope":"x"}', "must be the heading"),
         (1, '{"workline_export":1}'.encode("utf-16"), "UTF-8"),
         (3, b'{"queue":"q","state":"rea', "malformed|truncated"),
-        (3, b'{"queue":"q","state":"ready","envelope":"\xff"}', "UTF-8"),
+        (3, b'{"queue":"q","state":"ready","envelope":"\xff"}', "UTF-8|utf-8"),
         (3, b'{"queue":"a b","state":"ready","envelope":"x"}', "not a valid queue name"),
         (3, b'{"queue":"q","state":"ready","envelope":"a\\nb"}', "line break"),
         (3, b'{"queue":"q","state":"ready"}', "`envelope`"),

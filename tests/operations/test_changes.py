@@ -54,6 +54,16 @@ def test_a_change_ends_however_fast_messages_arrive():
     assert set(queue.listed("ready")) == {"new"}
 
 
+def test_a_change_spares_what_has_joined_a_run_since_the_selection(driver):
+    queue = DriverQueue(driver)
+    old, new = (f'[1,"{name}","",0]' for name in ("old", "new"))
+    queue.put(old)
+    selection = select(driver, "ready")
+    queue.put(new)
+    assert apply(selection, "delete") == 1
+    assert queue.listed("ready") == [new]
+
+
 def test_age_is_counted_from_the_send():
     queue = DriverQueue(MemoryDriver())
     queue.put_one("old")

@@ -88,7 +88,7 @@ def test_signatures_survive(backend):
 
 
 def test_an_interrupted_import_goes_on_without_repeats(driver):
-    source, names = MemoryDriver(), [str(n) for n in range(2500)]
+    source, names = MemoryDriver(), [f'[1,"{n}","",{n}]' for n in range(2500)]
     source.put([run(*names)])
 
     def interrupt(done, total):

@@ -3,6 +3,8 @@
 All are imported at every start, so each imports what does its work only when it runs.
 """
 
+import io
+import sys
 from typing import Any
 
 import typer
@@ -15,6 +17,7 @@ from workline.cli import (
     looking,
     plan,
     schedules,
+    schema,
     send,
     status,
     steering,
@@ -48,6 +51,7 @@ commands.command(rich_help_panel="Look")(status.status)
 commands.command("list", rich_help_panel="Look")(looking.list_messages)
 commands.command(rich_help_panel="Look")(looking.show)
 commands.command(rich_help_panel="Look")(schedules.schedules)
+commands.command(rich_help_panel="Look")(schema.schema)
 commands.command(cls=check.Plugin, rich_help_panel="Look")(check.check)
 commands.command(rich_help_panel="Look")(plan.plan)
 commands.command(rich_help_panel="Change messages")(send.send)
@@ -65,4 +69,7 @@ commands.command("import", rich_help_panel="Backends")(transfer.import_backlog)
 def main() -> None:
     """Run the command that the process's arguments name."""
     hide_password()
+    # Messages hold any text, whatever the locale. A worker's stdout is its handlers' own.
+    if sys.argv[1:2] != ["worker"] and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     commands(prog_name="workline")

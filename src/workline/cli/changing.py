@@ -156,8 +156,8 @@ def _change(
 def _described(count: int, selection: "Selection") -> str:
     states, queues = selection.wanted.states, list(selection.stats)
     kind = "" if selection.wanted.ids or len(states) > 2 else f"{' or '.join(states)} "
-    place = queues[0] if len(queues) == 1 else plural(len(queues), "queue")
-    return f"{plural(count, f'{kind}message')} from {place}"
+    place = f"from {queues[0]}" if len(queues) == 1 else f"across {len(queues):,} queues"
+    return f"{plural(count, f'{kind}message')} {place}"
 
 
 def _confirm(question: str) -> None:

@@ -1,12 +1,11 @@
 """Small charts made of text."""
 
-import sys
 from collections.abc import Sequence
 
 _ACROSS, _UP = " ▏▎▍▌▋▊▉█", " ▁▂▃▄▅▆▇█"
 
 
-def bar(value: float, most: float, width: int = 30) -> str:
+def bar(value: float, most: float, width: int = 24) -> str:
     """A bar that is `width` long at `most`."""
     eighths = round(8 * width * min(1, value / most)) if most else 0
     return "".join(_cell(_ACROSS, eighths - 8 * at) for at in range(width)).rstrip()
@@ -20,6 +19,4 @@ def columns(values: Sequence[float], most: float, height: int) -> list[str]:
 
 
 def _cell(blocks: str, eighths: int) -> str:
-    if "utf" not in (sys.stdout.encoding or "").lower():
-        blocks = "    #####"
     return blocks[max(0, min(8, eighths))]

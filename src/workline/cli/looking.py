@@ -99,7 +99,7 @@ def show(
 ) -> None:
     """Show one message, with its fields, error and traceback."""
     with connect(url, namespace, existing=True) as app:
-        about = app.status(message_id)
+        about = backlog.status(app.driver, message_id)
         if about.state == "done":
             about = structs.replace(about, value=backlog.result_now(app.driver, message_id))
     if about.state == "unknown":
@@ -156,10 +156,11 @@ def _print_rows(messages: Iterator[Status]) -> None:
         if not pattern:
             rows.insert(0, _COLUMNS)
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-            pattern = "".join(f"%-{width}s  " for width in widths) + "%s"
-            # The details are what one came for, so they wrap rather than get too little room.
-            room = room and max(room, sum(widths) + 2 * len(widths) + 60)
-        print("\n".join([_clipped(pattern % row, room) for row in rows]))
+            # The details are what one came for, so on a narrow terminal they get their own line.
+            narrow = room and room < sum(widths) + 2 * len(widths) + 50
+            pattern = "".join(f"%-{width}s  " for width in widths) + "\n  " * bool(narrow) + "%s"
+        text = "\n".join([pattern % row for row in rows])
+        print("\n".join(_clipped(line, room) for line in text.split("\n")) if room else text)
     if not pattern:
         print("No message matches.")
 
@@ -185,5 +186,5 @@ def _safe(text: str) -> str:
     return text if text.isprintable() else one_line(text)
 
 
-def _clipped(text: str, width: int | None) -> str:
-    return text if width is None or len(text) <= width else f"{text[: width - 3]}..."
+def _clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."

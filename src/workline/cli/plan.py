@@ -99,7 +99,7 @@ def _print_outlooks(outlooks: list["Outlook"]) -> None:
             f"{round(each.per_minute, 2):,}/minute",
             "never" if each.seconds is None else _time(each.seconds),
             charts.bar(each.seconds or 0, most) if len(outlooks) > 1 else "",
-            "held by the limit: more workers won't help" if each.limited else "",
+            "held by --rate" if each.limited else "",
         )
         for each in outlooks
     ]

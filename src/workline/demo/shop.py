@@ -23,7 +23,7 @@ from workline.forecast.samples import Sample, take
 
 #: The orders in each minute.
 ORDERS = (10, 10, *[50] * 11, 10, 10, 10)
-_HELP_MINUTE, _HELPERS = 7, 3
+_HELP_MINUTE, _HELPERS = 6, 3
 _STORY = {
     0: "The shop opens. One worker sends 20 receipts a minute.",
     2: "Lunch: 50 orders a minute. No customer waits, because the queue does.",

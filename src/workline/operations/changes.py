@@ -8,7 +8,7 @@ from workline import units
 from workline.drivers.base import Change
 from workline.drivers.records import Row, State
 from workline.errors import UsageError
-from workline.operations.selection import Selection, count_of
+from workline.operations.selection import Selection, count_of, part_of
 from workline.operations.spool import spooling
 
 #: The states that each change works on, in the order that it goes through them. Blocked messages
@@ -60,7 +60,8 @@ def _matching(selection: Selection, queue: str, change: Change) -> Iterator[list
             rows = []
             for row in page:
                 if left > 0 and row.entry.key not in freed:
-                    rows.append(row)
+                    # A run may have grown since, by messages that nobody was asked about.
+                    rows.append(row if row.entry.count <= left else part_of(row, 0, left))
                     left -= row.entry.count
             if rows := wanted.narrow(rows, selection.driver.now()):
                 yield rows

@@ -143,9 +143,8 @@ def _entries(driver: Driver, source: IO[bytes], progress: Progress) -> Iterator[
             if entry.group in gates:
                 raise ValueError("It comes after its group's `then`, which must be last")
         except (ValueError, RecursionError) as error:
-            cause = "It is not UTF-8" if isinstance(error, UnicodeError) else str(error)
             raise UsageError(
-                f"Line {number} can't be imported: {cause.rstrip('.'):.300}. "
+                f"Line {number} can't be imported: {str(error).rstrip('.'):.300}. "
                 "Nothing was stored. Correct that, and import again."
             ) from None
         if entry.gate:
@@ -163,7 +162,7 @@ def _heading(text: bytes) -> Heading:
     except ValidationError as error:
         raise ValueError(f"It is not the heading that `workline export` writes ({error})") from None
     except ValueError as error:
-        raise ValueError(f"The file must be JSON Lines in UTF-8, not packed ({error})") from None
+        raise ValueError(f"It is not one line of JSON in UTF-8 ({error})") from None
     if heading.workline_export > VERSION:
         raise ValueError(
             f"The file has format {heading.workline_export}, and this workline reads up to "

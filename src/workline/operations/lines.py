@@ -31,10 +31,10 @@ class Line(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     priority: Annotated[int, Meta(gt=-(2**31), lt=2**31)] = 0
     id: Annotated[str, Meta(max_length=100)] = ""
     #: When its delay or backoff ends, in Unix seconds.
-    due: Annotated[float, Meta(ge=0, le=1e11)] = 0.0
+    due: Annotated[float, Meta(ge=0, le=1e11)] | None = None
     key: str = ""
     slot: str = ""
-    hold: Annotated[float, Meta(ge=0, le=1e10)] = 0.0
+    hold: Annotated[float, Meta(ge=0, le=1e10)] | None = None
     group: str = ""
     gate: bool = False
     history: Raw = Raw()
@@ -56,8 +56,9 @@ def lines_of(row: Row) -> list[Line]:
             lines.append(Line(entry.queue, state, None, data, entry.priority))
     if entry.id:
         (line,) = lines
-        line.id, line.due, line.key, line.slot = entry.id, entry.delay, entry.key, entry.slot
-        line.hold, line.group, line.gate = entry.hold, entry.group, entry.gate
+        line.id, line.key, line.slot = entry.id, entry.key, entry.slot
+        line.group, line.gate = entry.group, entry.gate
+        line.due, line.hold = entry.delay or None, entry.hold or None
         if entry.history:
             line.history = Raw(entry.history)
     return lines
@@ -85,6 +86,6 @@ def entry_of(line: Line, queues: set[str]) -> Entry:
     if line.state == "delayed" and not line.due:
         raise ValueError("It is delayed, and has no `due`")
     return Entry(
-        *(line.queue, data, 1, line.priority, line.id, line.due, line.key, line.slot, line.hold),
-        *(line.group, line.gate, history, line.state == "failed"),
+        *(line.queue, data, 1, line.priority, line.id, line.due or 0.0, line.key, line.slot),
+        *(line.hold or 0.0, line.group, line.gate, history, line.state == "failed"),
     )

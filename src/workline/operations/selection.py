@@ -129,6 +129,13 @@ def count_of(rows: Iterable[Row]) -> int:
     return sum(row.entry.count for row in rows)
 
 
+def part_of(row: Row, start: int, count: int) -> Row:
+    """The row of `count` messages of a run, from the one at `start`."""
+    lines = row.entry.data.split(b"\n", start + count)[start : start + count]
+    entry = replace(row.entry, data=b"\n".join(lines), count=count)
+    return replace(row, entry=entry, seq=row.seq + start)
+
+
 def _locate(driver: Driver, message_id: str) -> Row:
     if row := backlog.locate(driver, message_id):
         return replace(row, state=backlog.describe(row, driver.now()).state)
@@ -154,10 +161,9 @@ def _of_type(row: Row, name: str) -> Iterator[Row]:
     if names.count(name) == len(names):
         yield row
     elif name in names:
-        lines, at = row.entry.data.split(b"\n"), 0
+        at = 0
         for found, alike in groupby(names):
             count = len(list(alike))
             if found == name:
-                entry = replace(row.entry, data=b"\n".join(lines[at : at + count]), count=count)
-                yield replace(row, entry=entry, seq=row.seq + at)
+                yield part_of(row, at, count)
             at += count
