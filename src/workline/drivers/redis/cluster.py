@@ -117,10 +117,13 @@ class ClusterFinder(Finder):
     def doubt(self, root: bytes) -> None:
         self._doubted[root] = self._primaries.pop(root, None)
 
-    def vouches(self, root: bytes, address: Address, deadline: float) -> bool:
+    def vouches(
+        self, root: bytes, address: Address, former: list[Node] | None, deadline: float
+    ) -> bool:
         slot = key_slot(root)
-        replicas = self._holders(slot)[1:]
-        if replicas or self._age() > _ALONE:
+        # The map leaves out replicas that were new when it was read.
+        replicas = (former or []) + self._holders(slot)[1:]
+        if replicas or self._age() > (_FRESH if former is None else _ALONE):
             # A replica that has taken over is the first to know, and the old primary the last.
             others = sorted(self._nodes, key=lambda node: self._seeds.address(node) is address)
             self._read(replicas + others, deadline)

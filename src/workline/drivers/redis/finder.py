@@ -36,8 +36,13 @@ class Finder:
     def doubt(self, root: bytes) -> None:
         """Look for the root's primary afresh next time."""
 
-    def vouches(self, root: bytes, address: Address, deadline: float) -> bool:
-        """Whether a primary with no replicas is merely alone, and not left behind by a failover."""
+    def vouches(
+        self, root: bytes, address: Address, former: list[Node] | None, deadline: float
+    ) -> bool:
+        """Whether a primary with no replicas is merely alone, and not left behind by a failover.
+
+        `former` are the replicas that it had when this connection last asked, if it has.
+        """
         return True
 
 

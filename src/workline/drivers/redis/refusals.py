@@ -14,6 +14,7 @@ _PASSING = (
     "READONLY",
     "TRYAGAIN",
     "UNBLOCKED",
+    "ERR WAIT",
     "ERR max number of clients",
 )
 

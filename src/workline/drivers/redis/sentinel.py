@@ -44,7 +44,9 @@ class SentinelFinder(Finder):
     def doubt(self, root: bytes) -> None:
         self._found = None
 
-    def vouches(self, root: bytes, address: Address, deadline: float) -> bool:
+    def vouches(
+        self, root: bytes, address: Address, former: list[Node] | None, deadline: float
+    ) -> bool:
         try:
             views = list(self._views(deadline))
         except Unavailable:

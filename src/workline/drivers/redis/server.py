@@ -24,7 +24,7 @@ T = TypeVar("T")
 _PAUSES = (0.0, 0.01, 0.05, 0.2)
 _REPLICA_WAIT_MS = 500
 #: Replies which say that the keys are, or soon will be, on another server.
-_ELSEWHERE = ("MOVED", "ASK", "TRYAGAIN", "READONLY", "UNBLOCKED", "DEPOSED")
+_ELSEWHERE = ("MOVED", "ASK", "TRYAGAIN", "READONLY", "UNBLOCKED", "ERR WAIT", "DEPOSED")
 _REDIRECT_PAUSE = 0.02
 
 
@@ -47,7 +47,8 @@ class _Line:
             self.survey = Survey(self.link, self.address.location, deadline)
         if self._checked is not self.survey:
             # Its replica may have left in order to take its place.
-            if not (self.survey.has_replicas or finder.vouches(root, self.address, deadline)):
+            former = self._checked.replicas if self._checked else None
+            if not (self.survey.replicas or finder.vouches(root, self.address, former, deadline)):
                 raise ReplyError("DEPOSED by a failover")
             self._checked = self.survey
         return self.survey
@@ -55,7 +56,7 @@ class _Line:
     def confirm(self, finder: Finder, root: bytes, deadline: float) -> None:
         """Wait until a replica has the last write, if there are replicas."""
         # Asking after the write keeps the question out of the message's way to a worker.
-        while self.check(finder, root, deadline).has_replicas:
+        while self.check(finder, root, deadline).replicas:
             if self.link.call((b"WAIT", 1, _REPLICA_WAIT_MS), deadline + _REPLICA_WAIT_MS / 1000):
                 return
             if monotonic() > deadline - _REPLICA_WAIT_MS / 1000:

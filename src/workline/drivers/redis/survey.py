@@ -9,6 +9,7 @@ from workline.errors import BackendError
 _FIELD = re.compile(
     rb"^(redis_version|server_time_usec|maxmemory|maxmemory_policy|aof_enabled):(\S+)", re.MULTILINE
 )
+_REPLICA = re.compile(rb"^slave\d+:ip=([^,]*),port=(\d+),state=online,", re.MULTILINE)
 #: How long a survey is trusted, in seconds.
 _LIFETIME = 0.25
 
@@ -39,5 +40,5 @@ class Survey:
         #: Added to the monotonic clock, it gives the server's time.
         self.clock_offset = int(fields["server_time_usec"]) / 1e6 - now
         #: One that is still making its first copy can't confirm anything, and doesn't count.
-        self.has_replicas = b",state=online," in info
+        self.replicas = [(host.decode(), int(port)) for host, port in _REPLICA.findall(info)]
         self.append_only = fields.get("aof_enabled") == "1"
