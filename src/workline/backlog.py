@@ -199,24 +199,6 @@ def pauses(wait: float) -> Iterator[float]:
         pause = min(pause * 1.5, 0.1)
 
 
-def purge(driver: Driver, queue: str, state: State) -> int:
-    """Delete the messages that are in a state now, and return how many."""
-    if state == "claimed":
-        raise UsageError("Claimed messages belong to their workers. Purge another state.")
-    limit: int = getattr(driver.stats([queue])[queue], state)
-    deleted = 0
-    # Deleting a key's head lets the next one in, which was not in this state when we began.
-    released: set[str] = set()
-    for page in pages(driver, queue, state):
-        rows = [row for row in page if row.entry.key not in released]
-        deleted += driver.change(rows, "delete") if rows else 0
-        if state != "blocked":
-            released.update(row.entry.key for row in rows if row.entry.key)
-        if deleted >= limit:
-            break
-    return deleted
-
-
 def _outcome(driver: Driver, message_id: str) -> Outcome | None:
     kept = driver.notes("result", message_id).get(message_id)
     return json.decode(kept, type=Outcome) if kept else None

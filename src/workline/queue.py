@@ -12,6 +12,7 @@ from workline import backlog, units
 from workline.backend import Backend
 from workline.backlog import Status
 from workline.claims import Delivery, Opened, in_order, spans
+from workline.drivers.base import Change
 from workline.drivers.records import Action, Limits, Settlement, State, Stats, Verdict
 from workline.errors import UsageError
 from workline.forks import PerProcess
@@ -133,13 +134,13 @@ class Queue:
 
     def retry_failed(self) -> int:
         """Make its failed messages ready again, with all their attempts. Returns how many."""
-        driver = self._backend.driver
-        pages = backlog.pages(driver, self.name, "failed")
-        return sum(driver.change(page, "retry") for page in pages if page)
+        return self._change_all("failed", "retry")
 
     def purge(self, state: State = "ready") -> int:
         """Delete its messages in a state other than "claimed". Returns how many."""
-        return backlog.purge(self._backend.driver, self.name, backlog.check_state(state))
+        if state == "claimed":
+            raise UsageError("Claimed messages belong to their workers. Purge another state.")
+        return self._change_all(backlog.check_state(state), "delete")
 
     def pause(self, duration: Duration | None = None) -> None:
         """Stop every worker from claiming from it, for a time or until `resume`. Sends go on."""
@@ -156,6 +157,14 @@ class Queue:
 
     def __repr__(self) -> str:
         return f"<Queue {self.name} on {self._backend.driver.location}>"
+
+    def _change_all(self, state: State, change: Change) -> int:
+        from workline.operations.changes import apply
+        from workline.operations.selection import Filter, Selection
+
+        if not getattr(self.stats(), state):
+            return 0
+        return apply(Selection(self._backend.driver, [self.name], Filter(states=[state])), change)
 
     def _route(self, delay: Duration | None, priority: int) -> Route:
         wait = 0.0 if delay is None else units.seconds(delay, "delay=")
