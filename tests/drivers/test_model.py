@@ -322,5 +322,7 @@ class Comparison(RuleBasedStateMachine):
 def test_the_driver_agrees_with_the_model(backend):
     has = cache(backend.kind.supports)
     # Without keys and limits there are far fewer states to reach.
-    chosen = SETTINGS if has("ordered_by", *LIMITS) else settings(SETTINGS, max_examples=30)
+    # PostgreSQL shares its rules with SQLite, and takes long to make each example's tables.
+    thorough = has("ordered_by", *LIMITS) and backend.name != "postgres"
+    chosen = SETTINGS if thorough else settings(SETTINGS, max_examples=30)
     run_state_machine_as_test(lambda: Comparison(backend, has), settings=chosen)
