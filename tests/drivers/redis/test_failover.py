@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from uuid import uuid4
 
 import pytest
 import redis
@@ -141,21 +142,36 @@ def test_no_script_runs_on_half_of_a_slot(connect, impatient):
         assert drain(driver) == [b"a", b"b"]
 
 
-@pytest.mark.parametrize("fault", ["killed", "frozen", "replaced while it runs"])
+@pytest.mark.parametrize("fault", ["killed", "frozen"])
 def test_sentinels_replace_the_primary(fault):
     with RedisSentinels(password="s3cret") as servers, under_load(servers.url) as load:
         primary, replica = servers.servers
         if fault == "killed":
             servers.sentinels[0].kill()
             primary.kill()
-        elif fault == "frozen":
-            primary.freeze()
         else:
-            servers.sentinels[-1].admin.execute_command("SENTINEL", "FAILOVER", "shop")
+            primary.freeze()
         wait_until(lambda: replica.admin.info()["role"] == "master", "the failover", timeout=60)
         if fault == "frozen":
             primary.thaw()
         load.go_on()
+
+
+def test_a_primary_that_is_replaced_while_it_runs_confirms_nothing_by_itself(connect):
+    with RedisSentinels() as servers:
+        driver, replica, confirmed = connect(servers.url), servers.servers[1], []
+        send(driver, b"first")
+        servers.sentinels[-1].admin.execute_command("SENTINEL", "FAILOVER", "shop")
+        wait_until(lambda: replica.admin.info()["role"] == "master", "the failover")
+
+        def send_more():
+            with suppress(Unavailable):
+                send(driver, data := uuid4().hex.encode())
+                confirmed.append(data)
+            return len(confirmed) == 5
+
+        wait_until(send_more, timeout=60)
+        assert set(drain(connect(replica.url))) >= {b"first", *confirmed}
 
 
 def test_a_thawed_cluster_primary_confirms_nothing_by_itself():
