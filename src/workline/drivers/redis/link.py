@@ -5,16 +5,21 @@ a timeout for each step where we need one deadline for the whole call.
 """
 
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from hiredis import ProtocolError, Reader, ReplyError, pack_command
 
 from workline.drivers.redis.address import Address
 
-#: The socket's timeout. Waiting in ticks keeps a deadline without setting a timeout at each call.
-_TICK = 0.1
+A = TypeVar("A")
+T = TypeVar("T")
+
+#: How long a call may poll for its reply before it sleeps.
+_AWAKE = 0.0001
+_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _READ_SIZE = 2**16
 
 
@@ -27,7 +32,8 @@ class Link:
 
     def __init__(self, address: Address, deadline: float) -> None:
         self._socket = address.dial(deadline - monotonic())
-        self._socket.settimeout(_TICK)
+        self._socket.setblocking(False)
+        self._misses = self._skips = 0
         self._reader = Reader()
         try:
             for command in address.greeting():
@@ -38,41 +44,26 @@ class Link:
 
     def call(self, command: tuple[Any, ...], deadline: float) -> Any:
         """Send a command and return its reply."""
-        unsent = pack_command(command)
-        while True:
-            try:
-                sent = self._socket.send(unsent)
-            except TimeoutError:
-                sent = 0
-            if sent == len(unsent):
-                break
-            unsent = memoryview(unsent)[sent:]
-            if monotonic() > deadline:
-                raise TimeoutError
-        while True:
-            try:
-                self._receive()
-            except TimeoutError:
-                if monotonic() > deadline:
-                    raise
-                continue
-            reply = self._reader.gets()
-            if reply is not False:
-                if type(reply) is ReplyError:
-                    raise reply
-                return reply
-            if monotonic() > deadline:
-                raise TimeoutError
-
-    def stop_waiting(self) -> None:
-        """Prepare for `arrived`. There can be no more calls."""
-        self._socket.setblocking(False)
+        packed = pack_command(command)
+        try:
+            sent = self._socket.send(packed)
+        except _NOT_YET:
+            sent = 0
+        while sent < len(packed):
+            sent += self._patiently(self._socket.send, memoryview(packed)[sent:], deadline)
+        if not self._receive_soon():
+            self._feed(self._patiently(self._socket.recv, _READ_SIZE, deadline))
+        while (reply := self._reader.gets()) is False:
+            self._feed(self._patiently(self._socket.recv, _READ_SIZE, deadline))
+        if type(reply) is ReplyError:
+            raise reply
+        return reply
 
     def arrived(self) -> list[Any]:
         """Return what the server has sent unasked."""
-        with suppress(BlockingIOError, ssl.SSLWantReadError):
+        with suppress(*_NOT_YET):
             while True:
-                self._receive()
+                self._feed(self._socket.recv(_READ_SIZE))
         return list(iter(self._reader.gets, False))
 
     def fileno(self) -> int:
@@ -83,8 +74,36 @@ class Link:
         """Close this process's descriptor, which leaves a forked process's copy working."""
         self._socket.close()
 
-    def _receive(self) -> None:
-        data = self._socket.recv(_READ_SIZE)
+    def _receive_soon(self) -> bool:
+        """Stay awake for a reply, if this server's have lately been that quick.
+
+        A server on this machine answers in less time than it takes to go to sleep and be woken.
+        """
+        if self._skips:
+            self._skips -= 1
+            return False
+        until = monotonic() + _AWAKE
+        while monotonic() < until:
+            try:
+                self._feed(self._socket.recv(_READ_SIZE))
+            except _NOT_YET:
+                continue
+            self._misses = 0
+            return True
+        self._misses = min(self._misses + 1, 10)
+        self._skips = 2**self._misses // 4
+        return False
+
+    def _patiently(self, transfer: Callable[[A], T], argument: A, deadline: float) -> T:
+        if (left := deadline - monotonic()) <= 0:
+            raise TimeoutError
+        self._socket.settimeout(left)
+        try:
+            return transfer(argument)
+        finally:
+            self._socket.setblocking(False)
+
+    def _feed(self, data: bytes) -> None:
         if not data:
             raise ConnectionError("the server closed the connection")
         self._reader.feed(data)

@@ -41,7 +41,6 @@ class _Subscriber(Thread):
                 link = Link(self._finder.primary(self._root, deadline), deadline)
                 # The first confirmation means that the whole command has run.
                 link.call((b"SUBSCRIBE", *self._channels), deadline)
-                link.stop_waiting()
                 self.link = link
         except ReplyError as error:
             if str(error).startswith("NOPERM"):
