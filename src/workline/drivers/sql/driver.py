@@ -159,6 +159,9 @@ def store(ledger: Ledger, entries: Sequence[Entry], mark: Mark | None = None) ->
         if last is not None and int(last) >= mark.number:
             return {}
         _write_note(ledger, mark.kind, mark.name, b"%d" % mark.number, mark.keep)
+    if len(entries) == 1 and not entries[0].id and ledger.tables.extend(entries[0]):
+        ledger.woken.add(entries[0].queue)
+        return {}
     turned_away = admit(ledger, entries)
     advance(ledger)
     return turned_away

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from workline.drivers.records import STATES, State
+from workline.drivers.records import STATES, Entry, State
 from workline.errors import BackendError
 
 # States are stored by their initials, so that a change of state never resizes a row.
@@ -84,6 +84,10 @@ class Tables(ABC):
     @abstractmethod
     def insert(self, rows: Sequence[Stored]) -> None:
         """Store new rows."""
+
+    def extend(self, entry: Entry) -> bool:
+        """Add plain messages to their queue's last run and count them, if that is to be had."""
+        return False
 
     def write(self, statement: str, *values: object) -> None:
         """Run a statement whose rows nobody reads. It may wait to travel with the next one."""

@@ -34,9 +34,15 @@ INSERT INTO "@messages" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 -- name: extend_run
 -- Adds lines to the queue's last run while it is ready, under a second old and fits in a page.
 UPDATE "@messages" SET count = count + ?4, data = CAST(data || x'0a' || ?5 AS BLOB)
-WHERE seq = (SELECT max(seq) FROM "@messages" WHERE seq < ?1) AND seq + count = ?1
+WHERE seq = (
+    SELECT max(seq) FROM "@messages" WHERE seq < (SELECT next_seq FROM "@queues" WHERE name = ?1)
+)
+  AND seq + count = (SELECT next_seq FROM "@queues" WHERE name = ?1)
   AND state = 'r' AND id = '' AND history = x'' AND rank = ?2 AND since > ?3 - 1
   AND length(data) + length(?5) < 3900
+
+-- name: count_extension
+UPDATE "@queues" SET next_seq = next_seq + ?1, ready = ready + ?1, sent = sent + ?1 WHERE name = ?2
 
 -- name: rewrite_row
 UPDATE "@messages" SET state = ?, id = ?, due = ?, history = ? WHERE seq = ?

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from msgspec import json
 from msgspec.structs import astuple
 
+from workline.drivers.records import Entry
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sql.tables import (
-    READY,
     Stored,
     Tables,
     check_format,
@@ -122,9 +122,12 @@ class SqliteTables(Tables):
         return seqs
 
     def insert(self, rows: Sequence[Stored]) -> None:
-        # Single sends share a row, which saves a page at each commit and speeds up the drain.
-        if len(rows) == 1 and (row := rows[0]).state == READY and not (row.id or row.history):
-            self.run("extend_run", row.seq, row.rank, row.since, row.count, row.data)
-            if self.cursor.rowcount:
-                return
         self.run_many("insert_row", map(astuple, rows))
+
+    def extend(self, entry: Entry) -> bool:
+        # Single sends share a row, which saves a page at each commit and speeds up the drain.
+        self.run("extend_run", entry.queue, -entry.priority, self.now, entry.count, entry.data)
+        if not self.cursor.rowcount:
+            return False
+        self.run("count_extension", entry.count, entry.queue)
+        return True
