@@ -22,6 +22,7 @@ class Backend:
     def use(self, driver: Driver) -> None:
         """Go on with another driver."""
         self.driver = driver
+        driver.expect_lease(self.lease)
         self.packer = Packer(driver, self.signer)
         self._writer = PerProcess(lambda: Writer(driver))
 

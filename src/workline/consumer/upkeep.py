@@ -9,6 +9,7 @@ from math import inf
 from workline.backend import Backend
 from workline.consumer.held import Held
 from workline.drivers.base import Driver
+from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Limits
 from workline.errors import BackendError
 from workline.presence import BEAT, Presence, Running
@@ -54,6 +55,7 @@ class Upkeep:
     def connect(self) -> None:
         """Make sure that the backend answers, and store the queues' settings."""
         self._driver.warnings()
+        refuse_lone_shard(self._driver)
         for queue, limits in list(self._undeclared.items()):
             self._driver.configure(queue, "declared", limits)
             del self._undeclared[queue]

@@ -81,6 +81,8 @@ class Driver(ABC):
     #: Whether a supervisor makes its workers' calls for them. That is for backends where a worker
     #: that stalls in mid-call, because a handler holds the GIL, would stall other processes.
     relayed: bool = False
+    #: Whether it is a driver over drivers.
+    sharded: bool = False
 
     @abstractmethod
     def put(self, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:
@@ -190,6 +192,9 @@ class Driver(ABC):
 
         It needs no connection.
         """
+
+    def expect_lease(self, lease: float) -> None:  # noqa: B027
+        """Hear the app's lease, for a backend that must fix a message's lease at its put."""
 
     def use_bare_bodies(self, queue: str, name: str) -> None:
         """Share a queue with clients that know no envelope: their bodies are messages of this name.

@@ -1,17 +1,19 @@
 """Claims on top of reservations: time-to-run, disconnects, forks and restarts."""
 
+import asyncio
 import os
 import signal
 import sys
 import time
 from contextlib import closing
 
+import greenstalk
 import pytest
 
 from tests.support.apps import Job, counts, drain, record
 from tests.support.servers import BeanstalkdServer
 from tests.support.waiting import wait_until
-from workline import App, NotConfirmed
+from workline import App, Message, NotConfirmed
 from workline.drivers.beanstalkd import connection
 
 POISONED = """
@@ -84,6 +86,28 @@ def test_a_lapse_is_noticed_behind_a_message_that_was_delayed(app, queue):
     app.driver.close()
     wait_until(lambda: counts(app) == {"ready": 3})
     assert {item.value: item.attempt for item in queue.claim(3)}["lapsed"] == 2
+
+
+def test_the_time_to_run_follows_the_lease(server):
+    app = App(server.url, lease=3.5, namespace="leased")
+    app.queue("q").put(1)
+    with greenstalk.Client(("127.0.0.1", server.port), use="leased/q") as client:
+        assert client.stats_job(client.peek_ready())["ttr"] == 4
+    app.close()
+
+
+def test_a_message_too_large_fails_no_send_that_shares_its_write(app):
+    async def send_all():
+        values = ["x" * 100_000 if n == 20 else n for n in range(40)]
+        sends = [app.asend(Text(str(value))) for value in values]
+        return await asyncio.gather(*sends, return_exceptions=True)
+
+    class Text(Message):
+        text: str
+
+    outcomes = asyncio.run(send_all())
+    assert [n for n, each in enumerate(outcomes) if isinstance(each, Exception)] == [20]
+    assert app.queue("default").stats().ready == 39
 
 
 def test_poison_is_buried_with_its_reason_without_a_supervisor(server, app, queue, spawn):

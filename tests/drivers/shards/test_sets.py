@@ -33,6 +33,13 @@ def test_another_list_is_refused_and_stamps_nothing(on, letters):
     assert on("abc").take(10) == [1]
 
 
+def test_one_shard_alone_is_refused(on):
+    on("ab").put(1)
+    with pytest.raises(BackendError, match="one shard of a set"):
+        on("b").put(2)
+    assert on("ab").take(10) == [1]
+
+
 def test_shards_of_two_sets_are_refused(on):
     on("ab").put(1)
     on("cd").put(2)

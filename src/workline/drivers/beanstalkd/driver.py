@@ -168,6 +168,9 @@ class BeanstalkdDriver(Driver):
         if feature in LACKING:
             refuse(feature)
 
+    def expect_lease(self, lease: float) -> None:
+        self._layout.lease = lease
+
     def use_bare_bodies(self, queue: str, name: str) -> None:
         if (declared := self._layout.bare.setdefault(queue, name)) != name:
             raise UsageError(

@@ -33,6 +33,7 @@ class Layout:
         self.namespace = namespace
         #: By queue, the name of the messages that its bare bodies are.
         self.bare: dict[str, str] = {}
+        self.lease = 15.0
         self._prefix = "" if namespace == _DEFAULT_NAMESPACE else f"{namespace}/"
         self._ttr = options.get("ttr")
         self._base = options.get("priority", 2**16)
@@ -50,8 +51,8 @@ class Layout:
         return queue if tube.startswith(self._prefix) else None
 
     def ttr(self, queue: str) -> int:
-        """The time-to-run of new jobs: the default lease, or what other clients are used to."""
-        return self._ttr or (60 if queue in self.bare else 15)
+        """The time-to-run of new jobs: the app's lease, or what other clients are used to."""
+        return self._ttr or (60 if queue in self.bare else whole_seconds(self.lease))
 
     def pri(self, priority: int) -> int:
         """The server's number for a priority. The one just before it is for its retries."""

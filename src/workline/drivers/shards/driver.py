@@ -42,6 +42,8 @@ _HEALTH_WAIT = 2.0
 class ShardedDriver(Driver):
     """Queues that are spread over shards. A call is atomic on each shard, not across them."""
 
+    sharded = True
+
     def __init__(self, layout: Layout, name: str, location: str) -> None:
         self.name = name
         self.location = location
@@ -206,6 +208,10 @@ class ShardedDriver(Driver):
 
     def require(self, feature: str) -> None:
         self._first.require(feature)
+
+    def expect_lease(self, lease: float) -> None:
+        for shard in self._layout.directory:
+            shard.driver.expect_lease(lease)
 
     def use_bare_bodies(self, queue: str, name: str) -> None:
         for shard in self._layout.of(queue):

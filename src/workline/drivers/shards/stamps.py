@@ -7,12 +7,13 @@ from math import inf
 from msgspec import Struct, json
 
 from workline.drivers.base import PATIENCE, Driver
+from workline.drivers.membership import STAMP
 from workline.drivers.records import STATES
 from workline.drivers.shards.health import Shard, first_error, roll_call
 from workline.errors import BackendError, Unavailable
 
 _FORMAT = 1
-_KIND, _NAME = "shards", "stamp"
+_KIND, _NAME = STAMP
 #: How long a starting process waits for the slowest shard, if another has answered.
 _WAIT = 1.5
 
