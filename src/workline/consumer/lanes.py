@@ -28,7 +28,7 @@ class Lanes(ABC):
     @property
     @abstractmethod
     def idle(self) -> int:
-        """How many lanes are waiting for a job."""
+        """How many lanes are waiting for a job, with none in line for them."""
 
     @abstractmethod
     def _wake(self) -> None:
@@ -148,7 +148,7 @@ class TaskLanes(Lanes):
 
     @property
     def idle(self) -> int:
-        return 0 if self._stalled else len(self._sleepers)
+        return 0 if self._stalled else max(0, len(self._sleepers) - len(self.jobs))
 
     def start(self, failed: Callable[[BaseException], None]) -> None:
         """Start the lanes on the running loop. `failed` hears of an error that ends one."""

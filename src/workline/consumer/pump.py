@@ -26,10 +26,9 @@ from workline.waiting import Alarm
 
 log = logging.getLogger("workline")
 
-#: While jobs are in line, finished ones are settled this often...
-_TICK = 0.02
-#: ...and those that have waited this long are given back, for other workers.
-_HOARDING = 0.035
+#: This long after a claim, its finished jobs are settled, and those still in line are given back
+#: for other workers.
+_TICK = 0.03
 #: Under a rate limit, messages start within this long of the request, plus a round trip or two.
 _START_WITHIN = 0.03
 #: What the limit allows on top of that, for getting from the check into the handler.
@@ -237,7 +236,7 @@ class Pump:
 
     def _give_back(self, now: float) -> None:
         for lanes in self._dispatcher.lanes:
-            if lanes.jobs and now - lanes.offered_at >= _HOARDING and not self._progress.once:
+            if lanes.jobs and now - lanes.offered_at >= _TICK and not self._progress.once:
                 for queue in lanes.recall():
                     source = self._rota.sources[queue]
                     source.size, source.stuck_on = 1, lanes
@@ -265,7 +264,10 @@ class Pump:
 
     def _sleep(self, ticking: bool) -> None:
         now, idle = time.monotonic(), not self._held
-        wake = now + (_TICK if ticking else 1.0)
+        wake = now + 1.0
+        if ticking:
+            waiting = [lanes.offered_at for lanes in self._dispatcher.lanes if lanes.jobs]
+            wake = min(waiting, default=now) + _TICK
         descriptors: Sequence[int] = ()
         if self._may_claim():
             if self._suspects.source:

@@ -10,7 +10,7 @@ from workline.drivers.base import Watch
 from workline.drivers.records import Limits
 
 #: A claim is sized to take the handlers about this long.
-CLAIM_SECONDS = 0.01
+CLAIM_SECONDS = 0.02
 _GROWTH = 8
 
 
@@ -36,9 +36,9 @@ class Source:
             return 0
         idle = 0
         for lanes in self.lanes:
-            if lanes.jobs:
+            if not (free := lanes.idle) and lanes.jobs:
                 return 0
-            idle += lanes.idle
+            idle += free
         return idle * self.batch
 
     def count(self) -> int:
@@ -57,6 +57,7 @@ class Rota:
     def __init__(self, sources: Sequence[Source], watch: Callable[[list[str]], Watch]) -> None:
         self.sources = {source.name: source for source in sources}
         self._turns = deque(sources)
+        self._lanes = {lanes for source in sources for lanes in source.lanes}
         self._open_watch = watch
         self._watch: Watch | None = None
         # Hints can get lost, so each queue is polled too: less often if there are many.
@@ -64,9 +65,9 @@ class Rota:
 
     def next(self, now: float) -> Source | None:
         """The queue whose turn it is, among those that may have work that could start."""
-        if self._watch and self.dormant(now):
+        if self._watch and any(source.look_at > now for source in self._turns):
             self.wake(self._watch.collect())
-        for passed, source in enumerate(self._turns, 1):
+        for passed, source in enumerate(self._turns if self._has_room() else (), 1):
             if source.look_at <= now and source.room():
                 self._turns.rotate(-passed)
                 return source
@@ -93,16 +94,23 @@ class Rota:
 
     def due(self) -> float:
         """When a queue with room is next worth a look."""
-        return min([source.look_at for source in self._turns if source.room()], default=inf)
+        soonest = inf
+        for source in self._turns if self._has_room() else ():
+            if source.look_at < soonest and source.room():
+                soonest = source.look_at
+        return soonest
 
     def listen(self, now: float) -> Sequence[int]:
         """The descriptors on which to wait for hints."""
-        if not self.dormant(now) or not any(source.room() for source in self._turns):
+        if not (self._has_room() and any(source.look_at > now for source in self._turns)):
             return ()
         if self._watch is None:
             self._watch = self._open_watch(list(self.sources))
             self.wake(self.sources)  # For what was sent before anyone was listening.
         return self._watch.descriptors()
+
+    def _has_room(self) -> bool:
+        return any(lanes.idle for lanes in self._lanes)
 
     def close(self) -> None:
         """Stop listening."""
