@@ -5,12 +5,12 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from importlib import import_module
 from itertools import count
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 from zoneinfo import ZoneInfo
 
 from msgspec import UNSET, UnsetType, structs
 
-from workline import units
+from workline import telemetry, units
 from workline.backend import Backend
 from workline.context import Context
 from workline.drivers import open_driver, open_shards
@@ -18,7 +18,7 @@ from workline.drivers.base import Driver
 from workline.drivers.records import Limits
 from workline.envelope import VALUE, Signer
 from workline.errors import UsageError
-from workline.handlers import Registry
+from workline.handlers import HandlerOptions, Registry
 from workline.message import Message, spec_of
 from workline.producer.packing import Parcel, Route
 from workline.queue import Queue
@@ -29,9 +29,9 @@ from workline.verdicts import Backoff, default_backoff
 
 if TYPE_CHECKING:
     from workline.consumer.consumer import Consumer
+    from workline.signatures import M, P, R, Register, TakesMessage, TakesMessageAndContext
 
-H = TypeVar("H", bound=Callable[[Any], object] | Callable[[Any, Context], object])
-M = TypeVar("M", bound=Callable[[Any, Context], Iterator[None]])
+W = TypeVar("W", bound=Callable[[Any, Context], Iterator[None]])
 L = TypeVar("L", bound=Callable[[], Iterator[object] | AsyncIterator[object]])
 
 DEFAULT_URL = "sqlite:///workline.db"
@@ -83,32 +83,17 @@ class App(Sender):
         return self.backend.driver
 
     @overload
-    def handler(self, function: H, /) -> H: ...
+    def handler(
+        self, function: "TakesMessageAndContext[M, P, R]", /, **options: Unpack[HandlerOptions]
+    ) -> "Callable[P, R]": ...
 
     @overload
     def handler(
-        self,
-        function: H,
-        /,
-        *,
-        max_attempts: int = ...,
-        backoff: Backoff = ...,
-        timeout: Duration | None = ...,
-        isolate: bool = ...,
-        batch: int | None = ...,
-    ) -> H: ...
+        self, function: "TakesMessage[M, P, R]", /, **options: Unpack[HandlerOptions]
+    ) -> "Callable[P, R]": ...
 
     @overload
-    def handler(
-        self,
-        /,
-        *,
-        max_attempts: int = ...,
-        backoff: Backoff = ...,
-        timeout: Duration | None = ...,
-        isolate: bool = ...,
-        batch: int | None = ...,
-    ) -> Callable[[H], H]: ...
+    def handler(self, /, **options: Unpack[HandlerOptions]) -> "Register": ...
 
     def handler(
         self,
@@ -135,7 +120,7 @@ class App(Sender):
         # For a postponed annotation that names a class defined in the caller's own function.
         scope = sys._getframe(1).f_locals
 
-        def register(function: H) -> H:
+        def register(function: Any) -> Any:
             self.registry.add_handler(
                 function,
                 scope,
@@ -150,7 +135,7 @@ class App(Sender):
 
         return register if function is None else register(function)
 
-    def middleware(self, function: M, /) -> M:
+    def middleware(self, function: W, /) -> W:
         """Register a generator `(msg, ctx)` whose one `yield` runs the handler, plain or async.
 
         The handler's exception is raised at the `yield`. The first registered is the outermost.
@@ -210,6 +195,10 @@ class App(Sender):
         queue.declared = Limits(starts, period, most, lifo)
         return queue
 
+    def declared(self) -> dict[str, Limits]:
+        """The settings that this app gives its queues, by name."""
+        return {q.name: q.declared for q in self._queues.values() if q.declared is not None}
+
     def schedule(
         self,
         message: Message,
@@ -263,9 +252,9 @@ class App(Sender):
         names, lanes = checked_queues(queues), checked_concurrency(concurrency)
 
         def plan() -> Plan:
-            declared = {q.name: q.declared for q in self._queues.values() if q.declared is not None}
+            telemetry.flush_at_exit()
             schedules = list(self.schedules.values())
-            return Plan(self.backend, self.registry, declared, schedules, names, lanes)
+            return Plan(self.backend, self.registry, self.declared(), schedules, names, lanes)
 
         return Consumer(plan)
 

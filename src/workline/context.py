@@ -1,23 +1,35 @@
 """What a handler can know and do besides reading its message."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack
 
 from workline.envelope import Meta
 from workline.errors import InvalidMessage, UsageError
 from workline.message import Message
 from workline.producer.packing import Packer, Parcel, chunks
 from workline.producer.protocol import SendOptions
+from workline.telemetry import Send, Tracer
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    S = typing_extensions.TypeVar("S", default=Any)  # Python has defaults only from 3.13.
+else:
+    S = TypeVar("S")
 
 #: Follow-ups are stored in one step with the ack, during which Redis does nothing else.
 MAX_FOLLOW_UPS = 120_000
 MAX_FOLLOW_UP_BYTES = 128 * 2**20
 
 
-class Context:
-    """The optional second parameter of a handler. A batch handler gets its first message's."""
+class Context(Generic[S]):
+    """The optional second parameter of a handler. A batch handler gets its first message's.
+
+    Write `Context[Client]` to tell type checkers what its `state` is.
+    """
 
     __slots__ = (
         "_follow_ups",
@@ -30,6 +42,7 @@ class Context:
         "is_last_attempt",
         "queue",
         "state",
+        "tracer",
     )
 
     def __init__(
@@ -38,7 +51,7 @@ class Context:
         queue: str,
         attempt: int,
         is_last_attempt: bool,
-        state: Any,
+        state: S,
         meta: Meta,
         packer: Packer,
         stopping: Callable[[], bool],
@@ -53,6 +66,8 @@ class Context:
         self.is_last_attempt = is_last_attempt
         #: What the app's lifespan yielded, or None.
         self.state = state
+        #: What wraps each send of follow-ups.
+        self.tracer: Tracer = nullcontext
         self._meta = meta
         self._packer = packer
         self._stopping = stopping
@@ -84,6 +99,8 @@ class Context:
 
         If its `unique_by` key turns out to be taken then, nothing is stored under that id.
         """
+        if self.tracer is not nullcontext:
+            return self.send_many([message], **options)[0]
         parcel = self._packer.messages([message], self._packer.route(options), Parcel())
         return self._follow_with([parcel])[0]
 
@@ -91,8 +108,10 @@ class Context:
         self, messages: Iterable[Message], /, **options: Unpack[SendOptions]
     ) -> list[str]:
         """Like `send`, for many messages."""
-        route = self._packer.route(options)
-        return self._follow_with(chunks(self._packer.messages, messages, route))
+        with self.tracer(Send(messages, options)) as send:
+            route = self._packer.route(send.options)
+            send.ids = self._follow_with(chunks(self._packer.messages, messages, route))
+        return send.ids
 
     def send_group(
         self, messages: Iterable[Message], /, then: Message, **options: Unpack[SendOptions]
@@ -100,8 +119,10 @@ class Context:
         """Like `App.send_group`, if and when this message succeeds. Returns the id of `then`."""
         # A group is packed whole, so an endless one is cut off where it is sure to be refused.
         members = islice(messages, MAX_FOLLOW_UPS) if isinstance(messages, Iterator) else messages
-        parcels = self._packer.group(members, then, self._packer.route(options))
-        return self._follow_with(parcels)[-1]
+        with self.tracer(Send(messages, options)) as send:
+            parcels = self._packer.group(members, then, self._packer.route(send.options))
+            send.ids = self._follow_with(parcels)
+        return send.ids[-1]
 
     def __repr__(self) -> str:
         return f"<Context {self.id} attempt {self.attempt}>"

@@ -12,7 +12,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
-from typing import Any
+from typing import Any, TypedDict
 
 from workline import units
 from workline.claims import MAX_CLAIM
@@ -24,6 +24,16 @@ from workline.verdicts import Backoff, Retries
 
 Lifespan = Callable[[], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 Middleware = Callable[[Any, Context], AbstractContextManager[object]]
+
+
+class HandlerOptions(TypedDict, total=False):
+    """The keyword arguments of `App.handler`, which describes them."""
+
+    max_attempts: int
+    backoff: Backoff
+    timeout: Duration | None
+    isolate: bool
+    batch: int | None
 
 
 class Handler:

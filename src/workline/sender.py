@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 from workline import backlog, units
@@ -11,6 +12,7 @@ from workline.errors import NotFinished, UsageError
 from workline.message import Message
 from workline.producer.packing import Parcel, chunks
 from workline.producer.protocol import SendOptions
+from workline.telemetry import Send, Tracer
 from workline.units import Duration
 
 P = ParamSpec("P")
@@ -21,6 +23,8 @@ class Sender:
     """The sending methods of `App`. Each has an async twin that doesn't block the event loop."""
 
     backend: Backend
+    #: What wraps each send. `integrations.opentelemetry` sets it.
+    tracer: Tracer = nullcontext
 
     def send(
         self, message: Message, /, *, connection: object = None, **options: Unpack[SendOptions]
@@ -33,6 +37,8 @@ class Sender:
         It raises `InvalidMessage` for a message that would not read back as it is, and
         `NotConfirmed` within 10 s if the backend doesn't answer.
         """
+        if self.tracer is not nullcontext:
+            return self.send_many([message], connection=connection, **options)[0]
         packer = self.backend.packer
         parcel = packer.messages([message], packer.route(options), Parcel())
         return self.backend.store(parcel, connection)[0]
@@ -41,6 +47,8 @@ class Sender:
         self, message: Message, /, *, connection: object = None, **options: Unpack[SendOptions]
     ) -> str:
         """Like `send`."""
+        if self.tracer is not nullcontext:
+            return (await self.asend_many([message], connection=connection, **options))[0]
         packer = self.backend.packer
         parcel = packer.messages([message], packer.route(options), Parcel())
         return (await self.backend.astore(parcel, connection))[0]
@@ -59,8 +67,10 @@ class Sender:
         chunk fails, the error's `sent` has the ids of the earlier ones.
         """
         packer = self.backend.packer
-        parcels = chunks(packer.messages, messages, packer.route(options))
-        return self.backend.store_all(parcels, connection)
+        with self.tracer(Send(messages, options)) as send:
+            parcels = chunks(packer.messages, messages, packer.route(send.options))
+            send.ids = self.backend.store_all(parcels, connection)
+        return send.ids
 
     async def asend_many(
         self,
@@ -72,8 +82,10 @@ class Sender:
     ) -> list[str]:
         """Like `send_many`."""
         packer = self.backend.packer
-        parcels = chunks(packer.messages, messages, packer.route(options))
-        return await self.backend.astore_all(parcels, connection)
+        with self.tracer(Send(messages, options)) as send:
+            parcels = chunks(packer.messages, messages, packer.route(send.options))
+            send.ids = await self.backend.astore_all(parcels, connection)
+        return send.ids
 
     def send_group(
         self,
@@ -93,8 +105,10 @@ class Sender:
         All are checked first, and then stored in chunks as by `send_many`, with `then` last.
         """
         packer = self.backend.packer
-        parcels = packer.group(messages, then, packer.route(options))
-        return self.backend.store_all(parcels, connection)[-1]
+        with self.tracer(Send(messages, options)) as send:
+            parcels = packer.group(messages, then, packer.route(send.options))
+            send.ids = self.backend.store_all(parcels, connection)
+        return send.ids[-1]
 
     async def asend_group(
         self,
@@ -107,8 +121,11 @@ class Sender:
     ) -> str:
         """Like `send_group`."""
         packer = self.backend.packer
-        parcels = await _in_thread(packer.group, list(messages), then, packer.route(options))
-        return (await self.backend.astore_all(parcels, connection))[-1]
+        with self.tracer(Send(messages, options)) as send:
+            route = packer.route(send.options)
+            parcels = await _in_thread(packer.group, list(messages), then, route)
+            send.ids = await self.backend.astore_all(parcels, connection)
+        return send.ids[-1]
 
     def status(self, id: str) -> Status:
         """Give a message's state, attempt, next run and error.

@@ -1,0 +1,1 @@
+"""workline in other frameworks. Each is optional, and nothing else imports it."""

@@ -1,0 +1,50 @@
+"""`manage.py workline`."""
+
+import argparse
+import os
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandParser
+
+from workline.cli import commands
+from workline.integrations.django import project
+
+_TARGET = "workline.integrations.django:app"
+
+
+class Command(BaseCommand):
+    """The `workline` command, on the project's app and backend."""
+
+    help = "Run a workline command, such as worker, status or retry, on this project's queues."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("words", nargs=argparse.REMAINDER, help="The command and its options.")
+
+    def handle(self, *_: Any, words: list[str], **options: Any) -> None:
+        if words[:1] == ["worker"]:
+            words = [*words, _TARGET, *_queue_options(words)]
+        else:
+            os.environ.update(_variables())
+        commands(words, prog_name="manage.py workline")
+
+
+def _variables() -> dict[str, str]:
+    """The setting, as the commands that load no app expect it."""
+    variables = {}
+    for option, separator in (("url", " "), ("namespace", ""), ("secret", ",")):
+        if value := project.arguments.get(option):
+            listed = value if isinstance(value, list | tuple) else [value]
+            variables[f"WORKLINE_{option.upper()}"] = separator.join(map(os.fsdecode, listed))
+    return variables
+
+
+def _queue_options(words: list[str]) -> list[str]:
+    """By default, also consume the queues that a task only reaches by `using(queue_name=)`."""
+    backends = [b for b in getattr(settings, "TASKS", {}).values() if "workline" in b["BACKEND"]]
+    listed = [queue for backend in backends for queue in backend.get("QUEUES", [])]
+    if not listed or any(word.startswith(("-q", "--queue", "--help")) for word in words):
+        return []
+    project.app.consumer()
+    handled = [handler.spec.queue for handler in project.app.registry.handlers.values()]
+    return [f"--queue={queue}" for queue in dict.fromkeys(handled + listed)]
