@@ -11,11 +11,19 @@ Grant = Annotated[
     list[str] | None,
     typer.Option(metavar="ROLE", help="Also let this role send and work. It may be repeated."),
 ]
+Redis = Annotated[
+    bool, typer.Option("--redis", help="Print the Lua script that sends from another language.")
+]
 
 
-def schema(namespace: Namespace = None, grant: Grant = None) -> None:
+def schema(namespace: Namespace = None, grant: Grant = None, redis: Redis = False) -> None:
     """Print the SQL that creates the PostgreSQL tables, for an application that may not."""
-    app = App("postgresql://", namespace=namespace)  # It says so if psycopg is missing.
+    app = App("redis://" if redis else "postgresql://", namespace=namespace)  # It names the extra.
+    if redis:
+        from workline.drivers.redis.scripts import SEND
+
+        print(SEND.source.decode())
+        return
     from workline.drivers.postgres.dialect import Dialect
 
     dialect = Dialect(app.namespace)
