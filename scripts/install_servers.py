@@ -1,4 +1,4 @@
-"""Install the servers that the tests need and can't find: `python -m scripts.install_servers`.
+"""Install the programs that the tests need and can't find: `python -m scripts.install_servers`.
 
 Where that fails it carries on, and their tests are skipped. With CI set it fails.
 """
@@ -34,6 +34,7 @@ PACKAGES = {
     PostgresServer.programs: {"": "postgresql", "dnf": "postgresql-server"},
     PgBouncer.programs: {"": "pgbouncer"},
     BeanstalkdServer.programs: {"": "beanstalkd"},
+    ("chromium", "chromium-browser", "google-chrome"): {"": "chromium"},
     ("openssl",): {"": "openssl"},
 }
 

@@ -36,7 +36,7 @@ class Backend:
         """Like `store`, for an event loop."""
         if connection is None:
             return await self._writer.get().awrite(parcel)
-        return self.store(parcel, connection)
+        return stored_ids(parcel, await self.driver.aput_within(connection, parcel.entries))
 
     def store_all(self, parcels: Iterable[Parcel], connection: object = None) -> list[str]:
         """Store parcels one after another."""

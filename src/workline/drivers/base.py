@@ -98,6 +98,10 @@ class Driver(ABC):
             "Send after your commit, or use SQLite or PostgreSQL."
         )
 
+    async def aput_within(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
+        """Like `put_within`. A driver that does I/O there must not block the event loop here."""
+        return self.put_within(connection, entries)
+
     @abstractmethod
     def exchange(
         self, queue: str, settlements: Sequence[Settlement], want: Want | None = None

@@ -1,5 +1,6 @@
 """The driver for PostgreSQL."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from math import inf
 from time import monotonic
@@ -18,6 +19,7 @@ from workline.drivers.postgres.pool import Pool, outlast_conflicts
 from workline.drivers.postgres.tables import PostgresTables, send_runs
 from workline.drivers.postgres.watch import PostgresWatch
 from workline.drivers.records import Entry, Mark, Stats
+from workline.drivers.sql.connections import opened, without_blocking
 from workline.drivers.sql.driver import Access, SqlDriver
 from workline.drivers.sql.inspecting import all_stats
 from workline.drivers.sql.ledger import Ledger
@@ -50,9 +52,18 @@ class PostgresDriver(SqlDriver):
         return {}
 
     def put_within(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
-        connection = joining.checked(connection)
-        self.prepare()
-        return joining.follow(self.steps(entries, joining.in_transaction(connection)), connection)
+        with opened(connection) as own:
+            execute, in_transaction = joining.join(own)
+            self.prepare()
+            return joining.follow(self.steps(entries, in_transaction), execute)
+
+    async def aput_within(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
+        if not self._pool.get().identity:
+            await asyncio.to_thread(self.prepare)
+        if joined := joining.ajoin(connection):
+            execute, in_transaction = joined
+            return await joining.afollow(self.steps(entries, in_transaction), execute)
+        return await without_blocking(lambda own: self.put_within(own, entries), connection)
 
     def prepare(self) -> None:
         """See to the tables, on a connection of its own. It blocks only the first time."""

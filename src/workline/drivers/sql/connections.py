@@ -1,5 +1,6 @@
 """Getting at the connection behind a framework's, without importing the framework."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,7 +66,7 @@ async def without_blocking(use: Callable[[Any], T], connection: Any) -> T:
 def refusal(connection: object, backend: str, takes: str) -> UsageError:
     """Say why a send can't join this connection."""
     kind = type(connection)
-    if kind.__name__.lower().startswith("async") and "Engine" not in kind.__name__:
+    if re.search("(?i)async|aiosqlite", str(kind)) and "Engine" not in kind.__name__:
         cure = "With an async connection to that database, use `await app.asend(...)`."
     else:
         cure = "Pass the one that your transaction is on, which may be Django's or SQLAlchemy's."

@@ -7,10 +7,11 @@ import stat
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from workline.drivers.base import PATIENCE, Watch
 from workline.drivers.records import Entry
+from workline.drivers.sql.connections import is_a, is_sqlalchemy, opened, without_blocking
 from workline.drivers.sql.driver import Access, SqlDriver
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sqlite.bells import Bells, ring
@@ -18,7 +19,7 @@ from workline.drivers.sqlite.guard import Guard
 from workline.drivers.sqlite.joining import put_within
 from workline.drivers.sqlite.lock import WriteLock
 from workline.drivers.sqlite.tables import SqliteTables
-from workline.errors import BackendError, Unavailable
+from workline.errors import BackendError, Unavailable, UsageError
 from workline.forks import PerProcess
 
 T = TypeVar("T")
@@ -57,6 +58,24 @@ class SqliteDriver(SqlDriver):
                 time.sleep(0.005)
 
     def put_within(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
+        with opened(connection) as own:
+            if is_sqlalchemy(own):
+                own = own.connection.dbapi_connection
+                if hasattr(own, "run_async"):
+                    stored: dict[str, str] = own.run_async(lambda db: self.aput_within(db, entries))
+                    return stored
+            return self._put_on(own, entries)
+
+    async def aput_within(self, connection: Any, entries: Sequence[Entry]) -> dict[str, str]:
+        if not is_a(connection, "aiosqlite", "Connection"):
+            return await without_blocking(lambda own: self.put_within(own, entries), connection)
+        if connection._connection is None:
+            raise UsageError("connection= is closed. Pass an open one.")
+        # aiosqlite has no public way to run a function in the thread that owns its connection.
+        stored: dict[str, str] = await connection._execute(self._put_on, connection._conn, entries)
+        return stored
+
+    def _put_on(self, connection: object, entries: Sequence[Entry]) -> dict[str, str]:
         try:
             turned_away, woken = put_within(connection, self.path, self._namespace, entries)
         except sqlite3.DatabaseError as error:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from workline.drivers.records import Entry
+from workline.drivers.sql.connections import refusal
 from workline.drivers.sql.driver import store
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sqlite.tables import SqliteTables
@@ -21,11 +22,7 @@ def put_within(
 ) -> tuple[dict[str, str], set[str]]:
     """Store entries, or leave all as it was. Returns what `put` does, and the queues to wake."""
     if not isinstance(connection, sqlite3.Connection):
-        kind = type(connection)
-        raise UsageError(
-            f"On SQLite, connection= takes a sqlite3.Connection, not {kind.__module__}."
-            f"{kind.__qualname__}. Pass the connection that your transaction is on."
-        )
+        raise refusal(connection, "SQLite", "sqlite3.Connection")
     text_factory, connection.text_factory = connection.text_factory, str
     try:
         tables = SqliteTables(connection, namespace)
@@ -40,6 +37,11 @@ def put_within(
             ledger.write_totals()
         return turned_away, ledger.woken
     except sqlite3.ProgrammingError as error:
+        if "thread" in str(error):
+            raise UsageError(
+                "connection= is bound to the thread that opened it, and this is another, as it is "
+                "for asend. Open it with check_same_thread=False."
+            ) from None
         raise UsageError(f"connection= can't be used: {error} Pass one that can.") from None
     finally:
         connection.text_factory = text_factory

@@ -4,7 +4,7 @@ import json
 import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import msgspec
 from django.db import connections
@@ -24,6 +24,8 @@ from workline.integrations.django.tasks.records import (
     AnyTask,
     Attempts,
     Finished,
+    P,
+    R,
     TaskCall,
     as_enqueued,
     task_result,
@@ -31,9 +33,6 @@ from workline.integrations.django.tasks.records import (
 from workline.integrations.django.tasks.running import handler_for
 from workline.units import Duration
 from workline.verdicts import Backoff
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _HANDLER_OPTIONS = ("max_attempts", "backoff", "timeout", "isolate")
 #: Django promises its tasks no retry, so they have none unless they ask.

@@ -1,7 +1,7 @@
 """What is stored of a task, and the `TaskResult` that Django's users see of it."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from django.conf import settings
 from django.tasks import Task, TaskResult, TaskResultStatus
@@ -17,6 +17,9 @@ if TYPE_CHECKING:  # Only the stubs are generic.
     AnyResult = TaskResult[..., Any]
 else:
     AnyTask, AnyResult = Task, TaskResult
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _NOTE = "django-task"
 
@@ -62,15 +65,15 @@ class Finished(Struct):
 
 
 def task_result(
-    task: AnyTask,
+    task: "Task[P, R]",
     id: str,
     status: TaskResultStatus,
     call: TaskCall,
     attempts: Attempts,
     value: object = None,
-) -> AnyResult:
+) -> "TaskResult[P, R]":
     """Put a call's records in Django's terms."""
-    result = AnyResult(
+    result = TaskResult(
         task=task,
         id=id,
         status=status,

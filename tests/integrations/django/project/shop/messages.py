@@ -1,0 +1,11 @@
+from workline import Message
+
+
+class Write(Message):
+    text: str
+
+
+class WriteAsync(Write): ...
+
+
+class WriteApart(Write): ...

@@ -1,0 +1,19 @@
+from django.db import connection
+from django.test import TestCase
+
+from shop.messages import Write
+from shop.models import lines
+from workline.integrations.django import app
+from workline.integrations.testing import Box
+
+
+class Sending(TestCase):
+    def test_with_no_box(self):
+        app.send(Write("stray"), connection=connection)
+        app.send(Write("stray"))
+
+    def test_in_a_box(self):
+        box = self.enterContext(Box(app))
+        app.send(Write("boxed"), connection=connection)
+        box.drain()
+        self.assertEqual(lines(), ["boxed"])
