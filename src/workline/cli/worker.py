@@ -32,7 +32,12 @@ def worker(
             "--queue", "-q", help="A queue to consume; repeat it for more. Default: all handled."
         ),
     ] = None,
-    workers: Annotated[int, Option(min=1, max=1000, help="How many processes.")] = 1,
+    workers: Annotated[
+        str, Option(metavar="N|MIN:MAX", help="How many processes, or a range to scale within.")
+    ] = "1",
+    retire_after: Annotated[
+        str, Option(metavar="DURATION", help="With MIN:MAX, how long a needless worker is kept.")
+    ] = "30s",
     concurrency: Annotated[
         int | None, Option(help="Handlers at once in each process. Default: 1 plain, 20 async.")
     ] = None,
@@ -53,7 +58,7 @@ def worker(
         str, Option(metavar="DURATION", help="How long handlers may go on after SIGTERM.")
     ] = "25s",
     http: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Serve /live and /ready here.")
+        str | None, Option(metavar="HOST:PORT", help="Serve /live, /ready and /metrics here.")
     ] = None,
     reload: Annotated[bool, Option("--reload", help="Restart when Python files change.")] = False,
     log_format: Annotated[
@@ -72,10 +77,13 @@ def worker(
     seconds = None
     if max_seconds is not None:
         seconds = units.seconds(units.parse_duration(max_seconds), "--max-seconds", positive=True)
+    least, most = _parse_workers(workers)
     orders = Orders(
         target=target,
         queues=[name.strip() for each in queue for name in each.split(",")] if queue else None,
-        workers=workers,
+        workers=max(least, 1) if until_empty else least,  # It is a worker that finds them empty.
+        most_workers=most if most > least else None,
+        retire_after=units.parse_duration(retire_after),
         concurrency=concurrency,
         until=make_until(until_empty, max_messages, seconds, _parse_size(max_memory)),
         grace=units.parse_duration(grace),
@@ -96,6 +104,16 @@ def worker(
         reloading.restart()
     logs.configure(log_format)
     raise typer.Exit(supervisor.run())
+
+
+def _parse_workers(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"\s*(\d{1,4})\s*(?::\s*(\d{1,4})\s*)?", text, re.ASCII):
+        least, most = int(match[1]), int(match[2] or match[1])
+        if least <= most and 1 <= most <= 1000:
+            return least, most
+    raise UsageError(
+        f"--workers is {text!r}. Give a number from 1 to 1000, or MIN:MAX such as 0:8 or 2:16."
+    )
 
 
 def _parse_size(text: str | None) -> int | None:

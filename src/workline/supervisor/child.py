@@ -19,7 +19,13 @@ log = logging.getLogger("workline")
 
 
 def work(
-    orders: Orders, parent: int, owner: str, memory: Arena, stacks: Connection, line: Connection
+    orders: Orders,
+    parent: int,
+    owner: str,
+    memory: Arena,
+    stacks: Connection,
+    line: Connection,
+    notice: Connection,
 ) -> None:
     """Run one shift. The board says how far it came."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -32,10 +38,22 @@ def work(
         driver = remote(app.driver, line) if app.driver.relayed else app.driver
         shift = Shift(plan, orders.until, Supervision(board, driver))
         _stop_on_sigterm(shift, orders.grace)
+        if orders.most_workers:
+            _retire_on_notice(shift, notice)
         shift.run()
     except Exception as error:
         log.error("The worker failed: %s", error, exc_info=not isinstance(error, WorklineError))
         sys.exit(1)
+
+
+def _retire_on_notice(shift: Shift, notice: Connection) -> None:
+    """Only stop claiming. Unlike SIGTERM it sets no deadline, and handlers aren't told."""
+
+    def retire() -> None:
+        notice.poll(None)
+        shift.progress.close()
+
+    threading.Thread(target=retire, name="workline-notice", daemon=True).start()
 
 
 def _stop_on_sigterm(shift: Shift, grace: float) -> None:

@@ -1,4 +1,4 @@
-"""The worker's small HTTP server, for probes."""
+"""The worker's small HTTP server, for probes and metrics."""
 
 import socket
 import socketserver
@@ -8,6 +8,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
 from workline.errors import UsageError
+from workline.metrics import CONTENT_TYPE
 
 #: Gives a status and a plain text.
 Page = Callable[[], tuple[HTTPStatus, str]]
@@ -35,7 +36,7 @@ def serve(host: str, port: int, pages: Mapping[str, Page]) -> int:
             page = pages.get(self.path.partition("?")[0])
             status, text = page() if page else (HTTPStatus.NOT_FOUND, f"Try {', '.join(pages)}\n")
             self.send_response(status)
-            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.send_header("Content-Type", CONTENT_TYPE)
             self.send_header("Content-Length", str(len(body := text.encode())))
             self.end_headers()
             if self.command == "GET":

@@ -13,11 +13,14 @@ from multiprocessing.context import ForkContext, SpawnContext
 from workline.app import App
 from workline.consumer.board import Phase
 from workline.errors import Unavailable, Unsupported
+from workline.metrics import Metrics
+from workline.operations.lookout import Lookout
 from workline.processes import describe_exit
 from workline.supervisor import health, reloading
 from workline.supervisor.banner import announce
 from workline.supervisor.keeper import Keeper
 from workline.supervisor.orders import Orders
+from workline.supervisor.scaler import Scaler
 from workline.supervisor.worker import Worker
 from workline.waiting import Alarm
 
@@ -50,6 +53,7 @@ class Supervisor:
         self._workers: list[Worker] = []
         #: How many workers there should be.
         self._wanted = orders.workers
+        self._scaler: Scaler | None = None
         self._failed_starts = 0
         self._start_at = 0.0
         self._beat_at = time.monotonic()
@@ -69,16 +73,20 @@ class Supervisor:
         # First, so that no thread is in the middle of the driver's imports at a fork.
         self._check_backend()
         self._keeper = Keeper(self._plan, self._live_tokens)
+        lookout = Lookout(self._app.driver, self._plan.queues)
         if orders.http:
             pages = {
                 "/live": health.probe(self._why_dead),
                 "/ready": health.probe(self._why_unready),
+                "/metrics": Metrics(lookout, self._app.namespace).page,
             }
             port = health.serve(*orders.http, pages)
-            log.info("Serving %s on http://%s:%d", " and ".join(pages), orders.http[0], port)
+            log.info("Serving %s on http://%s:%d", ", ".join(pages), orders.http[0], port)
+        if orders.most_workers:
+            self._scaler = Scaler(self._plan, orders, lookout, self._pids)
         try:
             with reloading.watching(self._on_change) if orders.reload else nullcontext():
-                while self._workers or (self._wanted and self._stopping_since is None):
+                while self._has_work():
                     self._beat()
         finally:
             for worker in self._workers:
@@ -89,6 +97,10 @@ class Supervisor:
             reloading.restart()
         log.info("Stopped.")
         return self._exit_code
+
+    def _has_work(self) -> bool:
+        to_come = (self._wanted or self._scaler) and self._stopping_since is None
+        return bool(self._workers or to_come)
 
     def _check_backend(self) -> None:
         try:
@@ -107,20 +119,31 @@ class Supervisor:
                 self._bury(worker)
         if self._stopping_since is not None:
             self._wind_down()
-        while self._stopping_since is None and len(self._workers) < self._wanted:
-            if time.monotonic() < self._start_at or not self._start_worker():
-                break
+        else:
+            self._resize()
         if self._dump_asked:
             self._dump_asked = False
             for worker in self._workers:
                 log.warning("Stacks of worker %d:\n%s", worker.pid, worker.stacks())
         if os.getpid() == 1:
             self._reap_orphans()
-        if self._workers or self._wanted:
+        if self._has_work():
             descriptors = [each for worker in self._workers for each in worker.descriptors()]
-            self._alarm.sleep(
-                _BEAT if self._workers or not self._stopping_since else 0, descriptors
-            )
+            self._alarm.sleep(_BEAT, descriptors)
+
+    def _resize(self) -> None:
+        if self._scaler:
+            self._wanted = self._scaler.wanted
+        staying = [worker for worker in self._workers if not worker.retiring]
+        # The idle go first. Those that are retiring still count towards the most there may be.
+        staying.sort(key=lambda worker: not worker.board.tokens())
+        for worker in staying[self._wanted :]:
+            worker.retire()
+        room = (self._orders.most_workers or self._orders.workers) - len(self._workers)
+        for _ in range(min(self._wanted - len(staying), room)):
+            held_back = self._stopping_since is not None or time.monotonic() < self._start_at
+            if held_back or not self._start_worker():
+                break
 
     def _start_worker(self) -> bool:
         lanes = self._plan.threads + self._plan.tasks
@@ -140,7 +163,8 @@ class Supervisor:
         news = f"Worker {worker.pid} {describe_exit(remains.exit_code)}"
         told = worker.kill_at is not None
         if phase is Phase.EMPTIED:
-            self._wanted -= 1
+            self._wanted -= not worker.retiring
+            self._scaler = None  # The others are about to find the same.
         if remains.killed:
             why = "a handler timed out" if remains.timed_out else "it was still busy"
             log.warning("Worker %d was killed, since %s.", worker.pid, why)
@@ -201,6 +225,12 @@ class Supervisor:
             each for worker, tokens in held if tokens and not worker.is_frozen() for each in tokens
         ]
 
+    def _pids(self) -> list[int] | None:
+        workers = list(self._workers)
+        starting = all(worker.board.phase is Phase.STARTING for worker in workers)
+        failing = starting and self._wanted and self._failed_starts
+        return None if failing or self._stopping_since else [worker.pid for worker in workers]
+
     def _why_dead(self) -> str | None:
         return "the supervisor is stuck" if time.monotonic() - self._beat_at > 60 else None
 
@@ -209,7 +239,9 @@ class Supervisor:
             return "stopping"
         if not self._keeper.reachable:
             return "the backend is unavailable"
-        if all(worker.board.phase is Phase.STARTING for worker in list(self._workers)):
+        starting = all(worker.board.phase is Phase.STARTING for worker in list(self._workers))
+        # With a MIN of 0, having no worker is in order.
+        if starting and (self._orders.workers or (self._wanted and self._failed_starts)):
             return "no worker has started"
         return None
 

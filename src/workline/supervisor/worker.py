@@ -35,9 +35,11 @@ class Worker:
         self.board = Board(new_owner(), lanes, memory.buffer)
         stacks, their_stacks = context.Pipe(duplex=False)
         line, their_line = context.Pipe()
-        arguments = orders, os.getpid(), self.board.owner, memory, their_stacks, their_line
+        their_notice, self._notice = context.Pipe(duplex=False)
+        theirs = their_stacks, their_line, their_notice
+        arguments = orders, os.getpid(), self.board.owner, memory, *theirs
         self._process = context.Process(target=child.work, args=arguments, name="workline-worker")
-        with stacks, their_stacks, their_line, processes.signals_held():
+        with stacks, their_stacks, their_line, their_notice, processes.signals_held():
             self._process.start()
             self._stacks = Inbox(os.dup(stacks.fileno()))
         self.pid = self._process.pid or 0
@@ -46,6 +48,8 @@ class Worker:
         self._grace = orders.grace
         #: When it will be killed, once it has been asked to stop.
         self.kill_at: float | None = None
+        #: Whether it has been asked to end once its handlers have.
+        self.retiring = False
         self._exit_by = inf
         self._killed = False
         self._timed_out: set[Place] = set()
@@ -70,6 +74,12 @@ class Worker:
     def stacks(self) -> str:
         """Ask it what its threads and tasks are doing."""
         return ask_for_stacks(self.pid, self._stacks)
+
+    def retire(self) -> None:
+        """Ask it to claim no more, and to end when its handlers have, however long they take."""
+        self.retiring = True
+        with suppress(BrokenPipeError):
+            self._notice.send_bytes(b"")
 
     def stop(self, cancels: bool) -> None:
         """Ask it to stop within the grace. `cancels` says that it can end handlers by itself."""
@@ -106,6 +116,7 @@ class Worker:
         stacks = self._stacks.take_text()
         code = self.exit_code or 0
         self._stacks.close()
+        self._notice.close()
         self._process.close()
         return Remains(
             self.board.tokens(),
