@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from workline.cli import (
     changing,
     check,
+    dashboard,
     demo,
     looking,
     plan,
@@ -48,6 +49,7 @@ commands = typer.Typer(
 commands.command(rich_help_panel="Run")(worker.worker)
 commands.command(rich_help_panel="Run")(demo.demo)
 commands.command(rich_help_panel="Look")(status.status)
+commands.command(rich_help_panel="Look")(dashboard.dashboard)
 commands.command("list", rich_help_panel="Look")(looking.list_messages)
 commands.command(rich_help_panel="Look")(looking.show)
 commands.command(rich_help_panel="Look")(schedules.schedules)

@@ -26,6 +26,14 @@ Condition = Literal[
 ]
 _Limit = Literal["rate", "max_running"] | None
 
+#: Whether a condition is well, is held up on purpose, or needs someone.
+TONES = {
+    **dict.fromkeys(("empty", "keeping_up", "draining"), "good"),
+    **dict.fromkeys(("level", "limited", "blocked", "paused"), "warn"),
+    **dict.fromkeys(("growing", "stalled", "no_worker"), "bad"),
+    "measuring": "plain",
+}
+
 #: A backlog that changes by less than this share of the messages going out is level.
 _LEVEL = 0.02
 #: Messages that have waited less than this many seconds are on their way, not a backlog.
