@@ -61,9 +61,18 @@ def test_connections_are_renewed_and_never_shared_with_a_child(run, database):
     run("scenes.py", "stale_connections", **database)
 
 
-@on_both
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_the_projects_own_tests_leave_its_real_queues_alone(run, database):
     run("scenes.py", "own_tests", **database)
+
+
+def test_the_projects_own_tests_run_on_a_database_in_memory(run):
+    in_memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+    assert "Ran 2 tests" in run("manage.py", "test", DATABASES={"default": in_memory})
+
+
+def test_the_command_supplies_the_app_and_takes_djangos_options(run):
+    assert run("manage.py", "workline", "schedules", "--settings", "settings", "--json") == "[]\n"
 
 
 def test_a_wrong_setting_is_named(run):

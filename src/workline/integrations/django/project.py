@@ -40,8 +40,7 @@ def send_on_commit(
 @receiver(connection_created)
 def _leave_for_tests(connection: BaseDatabaseWrapper, **_: Any) -> None:
     """When a test runner swaps the database, keep its messages from the real one's workers."""
-    ours = connection.alias == database and app.driver is _own_driver
-    if ours and options.url_of(connection) != arguments["url"] and _under_test():
+    if connection.alias == database and app.driver is _own_driver and _under_test():
         from workline.integrations.testing import Box
 
         Box(app).__enter__()

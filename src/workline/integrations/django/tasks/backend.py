@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -16,7 +17,7 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from workline import units
-from workline.errors import NoResult, UsageError
+from workline.errors import MessageFailed, NoResult, NotFinished, UsageError
 from workline.integrations.django import options, project
 from workline.integrations.django.project import app
 from workline.integrations.django.tasks.records import (
@@ -102,6 +103,8 @@ class Backend(BaseTaskBackend):
         if not self.supports_get_result:
             raise NotImplementedError(f"TASKS[{self.alias!r}] keeps no results. Set KEEP_RESULT.")
         try:
+            with suppress(NotFinished, MessageFailed):
+                app.result(result_id)  # For an unknown id, `status` would search the backlog.
             status = app.status(result_id)
             if status.name not in _declared:
                 raise TaskResultDoesNotExist(result_id)

@@ -1,6 +1,7 @@
 """`manage.py workline`."""
 
 import argparse
+import logging
 import os
 from typing import Any
 
@@ -21,12 +22,30 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("words", nargs=argparse.REMAINDER, help="The command and its options.")
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        """Pass on all but the two options that manage.py has acted on by now."""
+        taken = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        taken.add_argument("--settings")
+        taken.add_argument("--pythonpath")
+        words = taken.parse_known_args(argv[2:])[1]
+        super().run_from_argv([*argv[:2], *([] if words[:1] == ["--help"] else words)])
+
     def handle(self, *_: Any, words: list[str], **options: Any) -> None:
         if words[:1] == ["worker"]:
             words = [*words, _TARGET, *_queue_options(words)]
+            _log_once()
+        elif words[:1] == ["schedules"]:
+            words = [*words, _TARGET]
         else:
             os.environ.update(_variables())
-        commands(words, prog_name="manage.py workline")
+        commands(words or ["--help"], prog_name="manage.py workline")
+
+
+def _log_once() -> None:
+    """The worker prints every record, so Django's default console would repeat its own."""
+    if not settings.LOGGING:
+        logger = logging.getLogger("django")
+        logger.handlers = [handler for handler in logger.handlers if handler.name != "console"]
 
 
 def _variables() -> dict[str, str]:
