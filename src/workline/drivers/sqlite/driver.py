@@ -149,8 +149,11 @@ class _File:
             if access is Access.READ:
                 return tables.transact("BEGIN", time.time, work)
             if access is not self._synced:
-                level = "FULL" if access is Access.SYNC else "NORMAL"
+                # Syncing is quickest in a short log that is reused, while one exchange of keyed
+                # messages can fill that by itself.
+                level, pages = ("FULL", 1000) if access is Access.SYNC else ("NORMAL", 8000)
                 tables.cursor.execute(f"PRAGMA synchronous = {level}")
+                tables.cursor.execute(f"PRAGMA wal_autocheckpoint = {pages}").fetchall()
                 self._synced = access
             lock.acquire(deadline)
             try:
@@ -185,6 +188,7 @@ class _File:
             undo.callback(lock.close)
             connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync isn't one.
             connection.execute("PRAGMA journal_size_limit = 67108864")
+            connection.execute("PRAGMA cache_size = -16384")  # KiB. A keyed claim overflows 2 MiB.
             # Some builds overwrite deleted rows, which writes every message a second time.
             connection.execute("PRAGMA secure_delete = FAST")
             if ready != "wal":
