@@ -1,6 +1,7 @@
 """Measure workline beside its peers and bare loops, and compare each ratio with its target."""
 
 import argparse
+import compileall
 import json
 import sys
 from collections import defaultdict
@@ -85,6 +86,8 @@ def main() -> int:
     if not wanted:
         sys.exit(f"Nothing in the {arguments.suite} suite matches: drop a -b, -c or -k option.")
 
+    # As installing it would, and as the peers' installs have.
+    compileall.compile_dir(Path(__file__).parent.parent / "src", quiet=1)
     scale = QUICK if arguments.quick else 1
     runs, problems = measure_all(wanted, arguments.repeats, scale)
 

@@ -170,7 +170,7 @@ def wide() -> Iterator[Row]:
         yield Row("asend", "send", on(few, way="asend"))
         yield Row("send, 16 threads", "send", on(2 * few, way="send", senders=16))
         yield Row("asend, 64 tasks", "send", on(2 * few, way="asend", senders=64))
-        for way in ("put_take", "claim_ack", "bulk_retry"):
+        for way in ("put_take", "claim_ack", "bulk_retry", "bulk_import"):
             yield Row(way, "rate", on(many // 2, measures.operation, way=way))
         for name, varied in {
             "60 B": on(many),

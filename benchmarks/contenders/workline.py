@@ -160,6 +160,22 @@ def bulk_retry() -> None:
     _expect(queue.stats().ready, count)
 
 
+def bulk_import() -> None:
+    """The work of `workline import`, on an export of a backlog that was then purged."""
+    from tempfile import TemporaryFile
+
+    from workline.operations import exporting, importing
+
+    count = _put()
+    with TemporaryFile() as file:
+        exporting.export(app.driver, None, file.write)
+        queue.purge()
+        file.seek(0)
+        with rate_of("rate", count):
+            importing.import_backlog(app.driver, file)
+    _expect(queue.stats().ready, count)
+
+
 def add_ballast() -> None:
     """Leave the job's ballast in the default queue, in its state."""
     kind: type[Message] = Receipt
