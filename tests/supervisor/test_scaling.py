@@ -135,7 +135,7 @@ def test_real_workers_come_and_go(rig):
     assert len(supervisor.children()) == 2
 
     rig.queue.pause()
-    supervisor.wait_for("from 2 to 0")
+    supervisor.wait_for("to 0: the rest")
     wait_until(lambda: re.search(r"workline_paused\{.*\} 1", get("/metrics")))
     rig.open("a")
     rig.wait_for("down")

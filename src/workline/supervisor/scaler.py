@@ -59,9 +59,10 @@ class Scaler:
                 self._upkeep = None
             except Exception:
                 log.exception("The supervisor failed to work out how many workers it needs.")
-            if self._damper.follow(goal, time.monotonic()) != self.wanted:
-                log.info("Scaling from %d to %d: %s.", self.wanted, self._damper.wanted, why)
-                self.wanted = self._damper.wanted
+            wanted = self._damper.follow(goal, time.monotonic())
+            if wanted != self.wanted and self._pids() is not None:
+                log.info("Scaling from %d to %d: %s.", self.wanted, wanted, why)
+            self.wanted = wanted
             # With very many queues a look is dear, and is taken less often.
             self._pace = min(max(_PACE, 10 * (time.monotonic() - began)), 5 * _PACE)
             self._rest(time.monotonic() + self._pace)
