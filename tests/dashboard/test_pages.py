@@ -12,8 +12,8 @@ from tests.support.servers.redis_sets import RedisShards
 from tests.support.waiting import wait_until
 from workline import App, Message
 from workline.dashboard import Dashboard, charts, glimpses, jobs
+from workline.forecast.presence import Presence, Running
 from workline.forecast.samples import Sample
-from workline.presence import Presence, Running
 
 PAGES = ["/", "/queues/email", "/workers", "/failed", "/groups", "/schedules"]
 
@@ -93,7 +93,7 @@ def test_workers_groups_and_schedules(shop):
 
     assert shop.consumer().once()
     running = [Running("Photo", "id-1", "photos", shop.driver.now() - 600)]
-    Presence(shop.driver, "owner", ["photos"], 4).publish(running)
+    Presence(shop.driver, "owner", {"photos": 4}, 4).publish(running)
     site = Visitor(Dashboard(shop, local=True))
     assert "Photo id-1 for 10 min" in site.read("/workers")
     assert re.search(r"Album photos .* 1 of 3 done", site.read("/groups"))

@@ -4,8 +4,8 @@ from tests.support.queues import DriverQueue
 from workline import Message
 from workline.drivers.memory import MemoryDriver
 from workline.forecast.forecaster import Forecaster
+from workline.forecast.presence import BEAT, Presence
 from workline.forecast.samples import recorded
-from workline.presence import BEAT, Presence
 
 
 def test_a_consumer_leaves_samples_and_is_counted(app):
@@ -26,7 +26,7 @@ def test_a_consumer_leaves_samples_and_is_counted(app):
 
 def test_one_look_has_rates_from_the_workers_samples():
     queue = DriverQueue(MemoryDriver())
-    worker = Presence(queue.driver, "worker", ["q"], 1)
+    worker = Presence(queue.driver, "worker", {"q": 1}, 1)
     queue.put(*map(str, range(1000)))
     for _ in range(10):
         worker.publish([])
@@ -39,7 +39,7 @@ def test_one_look_has_rates_from_the_workers_samples():
 
 def test_samples_are_bounded_however_many_workers_run_for_however_long():
     driver = MemoryDriver()
-    workers = [Presence(driver, str(number), ["q"], 1) for number in range(4)]
+    workers = [Presence(driver, str(number), {"q": 1}, 1) for number in range(4)]
     for beat in range(8000):
         workers[beat % 4].publish([])
         driver.advance(BEAT / 4)

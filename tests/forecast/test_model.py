@@ -3,15 +3,15 @@ from msgspec.structs import replace
 
 from workline.drivers.records import Limits, Stats
 from workline.forecast.model import forecast
+from workline.forecast.presence import WorkerNote
 from workline.forecast.samples import take
-from workline.presence import WorkerNote
 
 
 def history(phases, ready=0, handler=3.0, **settings):
     """Sample a fluid queue every 6 s. A phase is (minutes, in a minute, out a minute, workers)."""
     stats, samples = Stats(ready=ready, sent=ready, **settings), []
     for minutes, rate_in, rate_out, workers in phases:
-        notes = [WorkerNote("host", 1, ["q"], 1, 0.0, [])] * workers
+        notes = [WorkerNote("host", 1, {"q": 1}, 1, 0.0, [])] * workers
         for _ in range(int(minutes * 10)):
             out = min(rate_out // 10, stats.ready + rate_in // 10)
             ready, done = stats.ready + rate_in // 10 - out, stats.done + out

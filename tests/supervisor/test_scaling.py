@@ -11,8 +11,8 @@ from workline.cli.worker import _parse_workers
 from workline.drivers.records import Limits, Stats
 from workline.errors import UsageError
 from workline.forecast.model import forecast
+from workline.forecast.presence import Running
 from workline.forecast.samples import Sample
-from workline.presence import Running
 from workline.supervisor.scaling import Damper, Demand, Fleet, target
 
 NOW = 1000.0

@@ -5,7 +5,7 @@ All are imported at every start, so each imports what does its work only when it
 
 import io
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -46,6 +46,25 @@ commands = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They would show local variables, passwords among them.
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"workline {version('workline')}")
+        raise typer.Exit
+
+
+@commands.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 commands.command(rich_help_panel="Run")(worker.worker)
 commands.command(rich_help_panel="Run")(demo.demo)
 commands.command(rich_help_panel="Look")(status.status)
@@ -53,7 +72,7 @@ commands.command(rich_help_panel="Look")(dashboard.dashboard)
 commands.command("list", rich_help_panel="Look")(looking.list_messages)
 commands.command(rich_help_panel="Look")(looking.show)
 commands.command(rich_help_panel="Look")(schedules.schedules)
-commands.command(rich_help_panel="Look")(schema.schema)
+commands.command(rich_help_panel="Backends")(schema.schema)
 commands.command(cls=check.Plugin, rich_help_panel="Look")(check.check)
 commands.command(rich_help_panel="Look")(plan.plan)
 commands.command(rich_help_panel="Change messages")(send.send)

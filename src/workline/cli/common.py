@@ -12,6 +12,7 @@ from msgspec import json
 
 from workline.app import App
 from workline.errors import BackendError
+from workline.forecast.model import TONES
 from workline.logs import printable
 from workline.urls import redact
 
@@ -41,10 +42,8 @@ OneQueue = Annotated[str, typer.Argument(metavar="QUEUE", show_default=False)]
 
 #: The colour of each condition that a forecast gives.
 COLOURS = {
-    **dict.fromkeys(("empty", "keeping_up", "draining"), "green"),
-    **dict.fromkeys(("level", "limited", "blocked", "paused"), "yellow"),
-    **dict.fromkeys(("growing", "stalled", "no_worker"), "red"),
-    "measuring": "default",
+    condition: {"good": "green", "warn": "yellow", "bad": "red", "plain": "default"}[tone]
+    for condition, tone in TONES.items()
 }
 
 

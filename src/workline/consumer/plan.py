@@ -45,6 +45,11 @@ class Plan:
         everything = list(self.registry.handlers.values())
         return [handler for handler in everything if handler.spec.queue == queue] or everything
 
+    def lanes_of(self, queue: str) -> int:
+        """How many of a queue's messages can run at once, whichever of its handlers they need."""
+        kinds = [self.tasks if each.on_loop else self.threads for each in self.handlers_of(queue)]
+        return min(kinds, default=1)
+
     def handlers(self, supervised: bool) -> dict[str, Handler]:
         """The handlers that can run here, by the name of their message type."""
         usable = {}

@@ -20,7 +20,7 @@ from workline.consumer.until import Progress, Until
 from workline.consumer.upkeep import Upkeep
 from workline.drivers.base import Driver
 from workline.errors import UsageError
-from workline.presence import Presence
+from workline.forecast.presence import Presence
 from workline.recovery import new_owner
 from workline.waiting import Alarm
 
@@ -57,7 +57,8 @@ class Shift:
         self._rota = Rota([self._source(queue) for queue in plan.queues], driver.watch)
         presence = None
         if until.once is None:
-            presence = Presence(driver, self._board.owner, plan.queues, lanes)
+            queues = {queue: plan.lanes_of(queue) for queue in plan.queues}
+            presence = Presence(driver, self._board.owner, queues, lanes)
         upkeep = Upkeep(backend, driver, plan.declared, plan.schedules, presence)
         self.progress = progress = Progress(until)
         self._pump = Pump(

@@ -12,7 +12,7 @@ from workline.drivers.base import Driver
 from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Limits
 from workline.errors import BackendError
-from workline.presence import BEAT, Presence, Running
+from workline.forecast.presence import BEAT, Presence, Running
 from workline.recovery import Sweeper
 from workline.scheduler import Schedule, Scheduler
 

@@ -14,10 +14,10 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from workline import presence
 from workline.app import App
 from workline.demo.orders import OUTBOX, SPEED, SendReceipt
 from workline.errors import WorklineError
+from workline.forecast import presence
 from workline.forecast.model import Forecast, forecast
 from workline.forecast.samples import Sample, take
 

@@ -5,6 +5,7 @@ from importlib import import_module
 
 from workline.drivers.base import Driver
 from workline.errors import UsageError
+from workline.extras import needing
 from workline.urls import redact
 
 #: For each URL scheme, the module that has its `open_driver`, and the extra that it needs.
@@ -32,13 +33,8 @@ def open_driver(url: str, namespace: str) -> Driver:
         known = ", ".join(f"{scheme}://" for scheme in _BACKENDS)
         raise UsageError(f"Unknown URL scheme in {redact(url)!r}. Use one of {known}.")
     name, extra = _BACKENDS[scheme]
-    try:
+    with needing(extra, f"{scheme}://"):
         module = import_module(f"workline.drivers.{name}")
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f"{scheme}:// needs the module {error.name!r}. Install workline[{extra}]: "
-            f"in its checkout, run pip install '.[{extra}]'."
-        ) from error
     driver: Driver = module.open_driver(f"{scheme}://{rest}", namespace)
     return driver
 

@@ -5,9 +5,9 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from workline import presence
 from workline.drivers.base import Driver
 from workline.drivers.records import Stats
+from workline.forecast import presence
 from workline.forecast.model import Forecast, forecast
 from workline.forecast.samples import TIERS, Sample, recorded, take
 

@@ -18,12 +18,8 @@ class Listener(Protocol):
     """A worker, as far as forecasts care."""
 
     @property
-    def queues(self) -> list[str]:
-        """The queues that it consumes."""
-
-    @property
-    def concurrency(self) -> int:
-        """How many handlers it can run at once."""
+    def queues(self) -> Mapping[str, int]:
+        """By the queues that it consumes, how many of their messages it can run at once."""
 
 
 class Sample(Struct, frozen=True, array_like=True, gc=False):
@@ -52,7 +48,7 @@ def take(
     lanes: dict[str, list[int]] = {queue: [] for queue in queues}
     for listener in listeners:
         for queue in lanes.keys() & listener.queues:
-            lanes[queue].append(listener.concurrency)
+            lanes[queue].append(listener.queues[queue])
     return {
         queue: Sample(
             *(now, each.ready, each.ready + each.blocked + each.claimed, each.delayed, each.failed),

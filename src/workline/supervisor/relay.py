@@ -14,7 +14,7 @@ from typing import Any, cast
 from workline.drivers.base import Driver
 
 #: These need no connection, or must be the worker's own.
-_LOCAL = frozenset({"name", "location", "now", "require", "watch"})
+_LOCAL = frozenset({"name", "location", "now", "require", "sharded", "watch"})
 
 
 class _Remote:

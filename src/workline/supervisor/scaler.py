@@ -99,7 +99,7 @@ class Scaler:
             runs = reading.stats[queue].runs
             demand = Demand(
                 forecast=forecast,
-                lanes=self._lanes(queue),
+                lanes=self._plan.lanes_of(queue),
                 moved=runs != self._runs.get(queue, runs),
                 running=[each for worker in workers for each in worker.running],
                 fixed=sum((worker.host, worker.pid) not in scaled for worker in workers),
@@ -122,8 +122,3 @@ class Scaler:
             self._driver.note("fleet", self._name, json.encode(ours), keep)
         notes = self._driver.notes("fleet").items()
         return {name: json.decode(note, type=Fleet) for name, note in notes} | {self._name: ours}
-
-    def _lanes(self, queue: str) -> int:
-        plan = self._plan
-        kinds = [plan.tasks if each.on_loop else plan.threads for each in plan.handlers_of(queue)]
-        return min(kinds, default=1)

@@ -7,7 +7,7 @@ from math import ceil, inf
 from msgspec import Struct
 
 from workline.forecast.model import Forecast
-from workline.presence import Running
+from workline.forecast.presence import Running
 
 #: It wants enough workers to empty a backlog in this many seconds.
 _WITHIN = 5.0

@@ -12,6 +12,7 @@ from multiprocessing.context import ForkContext, SpawnContext
 
 from workline.app import App
 from workline.consumer.board import Phase
+from workline.drivers.membership import refuse_lone_shard
 from workline.errors import Unavailable, Unsupported
 from workline.metrics import Metrics
 from workline.operations.lookout import Lookout
@@ -106,6 +107,7 @@ class Supervisor:
         try:
             for warning in self._app.driver.warnings():
                 log.warning("%s", warning)
+            refuse_lone_shard(self._app.driver)
         except Unavailable:
             if self._orders.until.empty:
                 raise  # Otherwise the workers say so, and wait for it.

@@ -40,6 +40,15 @@ def test_one_shard_alone_is_refused(on):
     assert on("ab").take(10) == [1]
 
 
+def test_a_worker_on_one_shard_alone_handles_nothing(on, tmp_path, spawn):
+    on("ab").put_many([1, 2])
+    (tmp_path / "lone.py").write_text('import workline\napp = workline.App("sqlite:///a.db")')
+    worker = spawn(sys.executable, "-m", "workline", "worker", "lone:app", "-q", "q")
+    assert worker.wait() == 1
+    assert "one shard of a set" in worker.output
+    assert on("ab").stats().ready == 2
+
+
 def test_shards_of_two_sets_are_refused(on):
     on("ab").put(1)
     on("cd").put(2)

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from msgspec import Struct, json
 
@@ -29,8 +29,9 @@ class WorkerNote(Struct, frozen=True):
 
     host: str
     pid: int
-    queues: list[str]
-    #: How many handlers it can run at once.
+    #: By the queues that it consumes, how many of their messages it can run at once.
+    queues: dict[str, int]
+    #: How many handlers it can run at once in all.
     concurrency: int
     started_at: float
     #: At most 50 of them.
@@ -40,10 +41,12 @@ class WorkerNote(Struct, frozen=True):
 class Presence:
     """Keeps one worker's note."""
 
-    def __init__(self, driver: Driver, owner: str, queues: Sequence[str], concurrency: int) -> None:
+    def __init__(
+        self, driver: Driver, owner: str, queues: Mapping[str, int], concurrency: int
+    ) -> None:
         self._driver = driver
         self._owner = owner
-        self._queues = list(queues)
+        self._queues = dict(queues)
         self._concurrency = concurrency
         self._started_at = driver.now()
 
