@@ -74,6 +74,8 @@ class App(Sender):
         )
         self.registry = Registry()
         self.schedules: dict[str, Schedule] = {}
+        #: What a consumer takes by default, besides the queues that its handlers' messages name.
+        self.more_queues: list[str] = []
         self._include = [include] if isinstance(include, str) else list(include)
         self._queues: dict[str, Queue] = {}
 
@@ -254,7 +256,9 @@ class App(Sender):
         def plan() -> Plan:
             telemetry.flush_at_exit()
             schedules = list(self.schedules.values())
-            return Plan(self.backend, self.registry, self.declared(), schedules, names, lanes)
+            handled = [handler.spec.queue for handler in self.registry.handlers.values()]
+            queues = names or (handled and handled + self.more_queues)
+            return Plan(self.backend, self.registry, self.declared(), schedules, queues, lanes)
 
         return Consumer(plan)
 

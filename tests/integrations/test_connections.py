@@ -163,3 +163,26 @@ def test_a_connection_that_is_bound_to_the_loops_thread_is_refused(app, backend)
     db = sqlite3.connect(backend.url.removeprefix("sqlite:///"))
     with closing(db), pytest.raises(UsageError, match="check_same_thread=False"):
         asyncio.run(app.asend(Receipt("never"), connection=db))
+
+
+@pytest.mark.parametrize("dialect", ["sqlite+pysqlite"])
+def test_a_cancelled_send_cannot_outlive_the_rollback(app, backend):
+    path = backend.url.removeprefix("sqlite:///")
+    app.send(Receipt("first"))
+
+    async def main(holder, db):
+        holder.execute("BEGIN IMMEDIATE")
+        sending = asyncio.create_task(app.asend(Receipt("undone"), connection=db))
+        await asyncio.sleep(0)
+        sending.cancel()
+        assert not (await asyncio.wait([sending], timeout=0.05))[0]
+        holder.rollback()
+        await asyncio.wait([sending])
+        db.rollback()
+        assert sending.cancelled()
+
+    db = sqlite3.connect(path, check_same_thread=False)
+    with closing(db), closing(sqlite3.connect(path)) as holder:
+        asyncio.run(main(holder, db))
+        db.commit()
+    assert stored(app) == ["first"]

@@ -147,7 +147,7 @@ def test_a_worker_and_its_isolated_child_export_before_they_end(spawn, tmp_path)
     (tmp_path / "shop.py").write_text(SHOP)
     for command in (["shop.py"], ["-m", "workline", "worker", "shop:app", "--until-empty"]):
         process = spawn(sys.executable, *command)
-        assert process.wait() == 0, process
+        assert process.wait() == 0, process.output
     spans = list(map(json.loads, (tmp_path / "spans").read_text().splitlines()))
     assert sorted(span["name"] for span in spans) == ["process apart", "process plain", "send"]
     assert len({span["context"]["trace_id"] for span in spans}) == 1

@@ -62,7 +62,7 @@ def test_errors_timeouts_and_crashes_arrive(spawn, tmp_path, cleanup):
     (tmp_path / "shop.py").write_text(SHOP)
     for command in (["shop.py"], ["-m", "workline", "worker", "shop:app", "--until-empty"]):
         process = spawn(sys.executable, *command, env=env)
-        assert process.wait(60) == 0, process
+        assert process.wait(60) == 0, process.output
 
     def told(name):
         return [each for each in events if each["extra"].get("message_type") == name]

@@ -281,4 +281,4 @@ def test_the_plugin_imports_nothing_until_it_is_used(spawn, tmp_path):
     (tmp_path / "test_other.py").write_text(f"{test} == {{'pytest_workline'}}")
     options = {"env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
     run = spawn(sys.executable, "-m", "pytest", "-p", "workline", **options)
-    assert run.wait() == 0, run
+    assert run.wait() == 0, run.output

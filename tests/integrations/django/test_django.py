@@ -40,7 +40,7 @@ def run(spawn, tmp_path):
     def run(*command, code=0, **settings):
         env = {"SETTINGS": json.dumps(settings), "DJANGO_SETTINGS_MODULE": "settings"}
         process = spawn(sys.executable, *command, env=env)
-        assert process.wait(90) == code, process
+        assert process.wait(90) == code, process.output
         return process.output
 
     return run

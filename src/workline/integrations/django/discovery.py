@@ -2,7 +2,6 @@
 
 import django
 from django.apps import apps
-from django.conf import settings
 from django.utils.module_loading import autodiscover_modules
 
 from workline.integrations.django import connections
@@ -12,5 +11,12 @@ if not apps.ready:  # A worker that was spawned, and not forked.
     django.setup()
 connections.look_after(app)
 autodiscover_modules("handlers")
-if any("workline" in each["BACKEND"] for each in getattr(settings, "TASKS", {}).values()):
-    autodiscover_modules("tasks")
+if django.VERSION >= (6, 0):
+    from django.tasks import task_backends
+
+    from workline.integrations.django.tasks import Backend
+
+    if _ours := [backend for backend in task_backends.all() if isinstance(backend, Backend)]:
+        # A task can reach any of them by `using(queue_name=)`.
+        app.more_queues += sorted({queue for backend in _ours for queue in backend.queues})
+        autodiscover_modules("tasks")

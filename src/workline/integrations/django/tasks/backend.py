@@ -122,7 +122,7 @@ class Backend(BaseTaskBackend):
             if state != TaskResultStatus.FAILED:
                 attempts.finished_at = None  # Someone has retried it.
             elif not attempts.finished_at:  # It crashed or timed out, or its note has expired.
-                why = f"{status.traceback or ''}\n{status.error}".strip()
+                why = f"{status.error}\n{status.traceback or ''}".strip()
                 attempts.errors.append(("workline.errors.MessageFailed", why))
         task = as_enqueued(_declared[status.name][0], call)
         return task_result(task, result_id, state, call, attempts, value)

@@ -32,9 +32,8 @@ class Command(BaseCommand):
 
     def handle(self, *_: Any, words: list[str], **options: Any) -> None:
         if words[:1] == ["worker"]:
-            words = [*words, _TARGET, *_queue_options(words)]
             _log_once()
-        elif words[:1] == ["schedules"]:
+        if words[:1] in (["worker"], ["schedules"]):
             words = [*words, _TARGET]
         else:
             os.environ.update(_variables())
@@ -56,14 +55,3 @@ def _variables() -> dict[str, str]:
             listed = value if isinstance(value, list | tuple) else [value]
             variables[f"WORKLINE_{option.upper()}"] = separator.join(map(os.fsdecode, listed))
     return variables
-
-
-def _queue_options(words: list[str]) -> list[str]:
-    """By default, also consume the queues that a task only reaches by `using(queue_name=)`."""
-    backends = [b for b in getattr(settings, "TASKS", {}).values() if "workline" in b["BACKEND"]]
-    listed = [queue for backend in backends for queue in backend.get("QUEUES", [])]
-    if not listed or any(word.startswith(("-q", "--queue", "--help")) for word in words):
-        return []
-    project.app.consumer()
-    handled = [handler.spec.queue for handler in project.app.registry.handlers.values()]
-    return [f"--queue={queue}" for queue in dict.fromkeys(handled + listed)]
