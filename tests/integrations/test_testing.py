@@ -72,6 +72,15 @@ def test_sent_gives_typed_messages_in_order(app, drain):
     assert drain.box.sent()[2:] == [Receipt(2), Refresh("/"), Receipt(1)]
 
 
+def test_sent_tells_classes_of_one_name_apart(app, workline):
+    class Other(Message, name="Order"):
+        text: str
+
+    box = workline(app)
+    app.send_many([Other("a"), Order(1)])
+    assert (box.sent(), box.sent(Order)) == ([Other("a"), Order(1)], [Order(1)])
+
+
 def test_every_kind_of_handler_runs_here_within_middleware_and_lifespan(app, drain):
     seen, here = [], (os.getpid(), threading.get_ident())
 

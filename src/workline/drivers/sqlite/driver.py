@@ -179,7 +179,7 @@ class _File:
             os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         with ExitStack() as undo:
             connection = sqlite3.connect(
-                self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             undo.callback(connection.close)
             tables = SqliteTables(connection, self._namespace)

@@ -25,7 +25,7 @@ from workline.context import Context
 from workline.envelope import Meta, new_ids
 from workline.errors import UsageError
 from workline.integrations.testing.draining import Drain, Run
-from workline.integrations.testing.recorder import RealTimePacker, Recorder
+from workline.integrations.testing.recorder import NotingPacker, Recorder
 from workline.message import Message
 from workline.producer.packing import Parcel
 from workline.scheduler import Scheduler
@@ -48,20 +48,22 @@ class Box:
             raise UsageError(f"Expected a workline App, not {type(app).__name__}. Pass that one.")
         self.app = app
         self._state = state
-        self._began_now = now is None
         self._driver = Recorder(time.time() if now is None else units.instant(now, "now="))
+        stopped_at = self._driver.now() if now is None else None
+        self._packer = NotingPacker(self._driver, app.backend.signer, stopped_at)
 
     def __enter__(self) -> Self:
         self.app.consumer()  # It imports the modules that the app includes.
-        self._home = self.app.driver
+        self._home = self.app.driver, self.app.backend.packer
         self.app.backend.use(self._driver)
-        if self._began_now:
-            self.app.backend.packer = RealTimePacker(self._driver, self.app.backend.signer)
+        self.app.backend.packer = self._packer
         self._catch_up()  # Schedules owe their ticks from now on.
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.app.backend.use(self._home)
+        driver, packer = self._home  # They may be another box's.
+        self.app.backend.use(driver)
+        self.app.backend.packer = packer
 
     @property
     def now(self) -> datetime:
@@ -84,12 +86,9 @@ class Box:
         """Every message of a class or its subclasses that was stored, handled or not, in order."""
         if not (isinstance(cls, type) and issubclass(cls, Message)):
             raise UsageError(f"sent() was given {cls!r}. Give a subclass of Message, or nothing.")
-        handled = [handler.spec.cls for handler in self.app.registry.handlers.values()]
-        # Of classes that share a name, the one asked for wins, and then the one that is handled.
-        classes = [each for each in (*_subclasses(cls), *handled, cls) if issubclass(each, cls)]
-        specs = {each.__workline__.name: each.__workline__ for each in classes}
-        found = [each for each in self._driver.messages if each.name in specs]
-        return [specs[each.name].codec.decode(each.body) for each in found]
+        classes = self._packer.classes
+        stored = [(classes[each.id], each) for each in self._driver.messages if each.id in classes]
+        return [c.__workline__.codec.decode(each.body) for c, each in stored if issubclass(c, cls)]
 
     def drain(self, *queues: str, raises: bool = True, limit: int = 10_000) -> list[Run]:
         """Run handlers in this thread until these queues, or else all, have nothing ready.
@@ -204,9 +203,3 @@ def _refuse_running_loop() -> None:
     with suppress(RuntimeError):
         asyncio.get_running_loop()
         raise UsageError("An event loop is running here. Use `await box.adrain()`.")
-
-
-def _subclasses(cls: type[Message]) -> Iterator[type[Message]]:
-    for subclass in cls.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)

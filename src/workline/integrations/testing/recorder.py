@@ -7,7 +7,8 @@ from workline import envelope
 from workline.drivers.memory import MemoryDriver
 from workline.drivers.records import Entry, Mark, Reply, Settlement, Want
 from workline.envelope import Envelope, Signer
-from workline.producer.packing import Packer, Route
+from workline.message import Message
+from workline.producer.packing import Packer, Parcel, Route
 from workline.producer.protocol import SendOptions
 
 
@@ -52,15 +53,23 @@ class Recorder(MemoryDriver):
                     self.queues[entry.queue] = None
 
 
-class RealTimePacker(Packer):
-    """For a clock that stopped at the real time: `at=` an hour from now is due an hour later."""
+class NotingPacker(Packer):
+    """Notes each message's class, since what is stored has only a name, which others may share."""
 
-    def __init__(self, driver: Recorder, signer: Signer | None) -> None:
+    def __init__(self, driver: Recorder, signer: Signer | None, stopped_at: float | None) -> None:
         super().__init__(driver, signer)
-        self._stopped_at = driver.now()
+        self.classes: dict[str, type[Message]] = {}
+        self._stopped_at = stopped_at
+
+    def messages(self, messages: Sequence[Message], route: Route, parcel: Parcel) -> Parcel:
+        before = len(parcel.ids)
+        super().messages(messages, route, parcel)
+        self.classes.update(zip(parcel.ids[before:], map(type, messages), strict=True))
+        return parcel
 
     def route(self, options: SendOptions) -> Route:
+        """If the clock stopped at the real time, `at=` an hour from now is due an hour later."""
         route = super().route(options)
-        if options.get("at") is not None:
+        if self._stopped_at and options.get("at") is not None:
             route.delay = max(0.0, route.delay - (time.time() - self._stopped_at))
         return route
