@@ -207,8 +207,11 @@ class Judge:
             "message_id": delivery.envelope.id,
             "queue": delivery.queue,
         }
-        parts = delivery.envelope.label, delivery.queue, news
-        log.log(level, "%s on %s %s", *parts, exc_info=self._exception, extra=about)
+        # Error trackers group records by their template, so that holds the type and the verb.
+        name, _, id = delivery.envelope.label.rpartition(" ")
+        verb, _, rest = news.partition(" ")
+        template = f"{name.replace('%', '%%')} %s on %s {verb} %s"
+        log.log(level, template, id, delivery.queue, rest, exc_info=self._exception, extra=about)
 
 
 def _verdict(

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,9 @@ from workline.errors import BackendError
 
 T = TypeVar("T")
 
+#: Puts the values of a statement in the order of its placeholders.
+Arrange = Callable[[Sequence[object]], Sequence[object]]
+
 FORMAT_VERSION = 1
 
 _FOLDER = Path(__file__).parent
@@ -37,8 +41,15 @@ _NOTATION = {
 
 
 @cache
-def _statements(namespace: str) -> dict[str, str]:
-    return _translate(read_statements(_FOLDER), namespace)
+def _statements(namespace: str) -> dict[str, tuple[str, Arrange]]:
+    statements = _translate(read_statements(_FOLDER), namespace)
+    return {name: _unnumbered(sql) for name, sql in statements.items()}
+
+
+def _unnumbered(sql: str) -> tuple[str, Arrange]:
+    """Replace placeholders like `?1`, which Python 3.12.0 to 3.12.3 wrongly warn of."""
+    places = [int(number) - 1 for number in re.findall(r"\?(\d+)", sql)]
+    return re.sub(r"\?\d+", "?", sql), itemgetter(*places) if len(places) > 1 else tuple
 
 
 def _translate(text: str, namespace: str) -> dict[str, str]:
@@ -105,10 +116,12 @@ class SqliteTables(Tables):
         self.create()
 
     def run(self, statement: str, *values: object) -> list[Any]:
-        return self.cursor.execute(self._statements[statement], values).fetchall()
+        sql, arrange = self._statements[statement]
+        return self.cursor.execute(sql, arrange(values)).fetchall()
 
     def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        self.cursor.executemany(self._statements[statement], rows)
+        sql, arrange = self._statements[statement]
+        self.cursor.executemany(sql, map(arrange, rows))
 
     def array(self, values: Iterable[object]) -> str:
         return json.encode(list(values)).decode()
