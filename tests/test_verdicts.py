@@ -83,7 +83,8 @@ class Unprintable(Exception):
 @pytest.mark.parametrize(
     "error", [Unprintable(), OSError("\udcff\0" + "x" * 10**6), SystemExit(1), StopIteration()]
 )
-def test_any_exception_can_be_stored(app, error):
+def test_any_exception_can_be_stored(app, error, caplog):
+    caplog.set_level("CRITICAL", "workline")  # A report can't carry a lone surrogate.
     record(app, then=raising(error), max_attempts=1)
     app.send(Job(1))
     drain(app)

@@ -103,7 +103,9 @@ class Message(msgspec.Struct, metaclass=_MessageType, frozen=True):
 def spec_of(cls: type) -> Spec:
     """Return the options of a class whose instance is being sent."""
     if issubclass(cls, _MessageType):
-        raise InvalidMessage("Can't send a class. Call it with its fields, and send that.")
+        raise InvalidMessage(
+            "Can't send a class. Call it, and send that instance of a Message subclass."
+        )
     if not issubclass(cls, Message):
         raise InvalidMessage(
             f"Can't send a {cls.__name__}. Send an instance of a Message subclass, "

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from msgspec import DecodeError, msgpack
 
-from workline import processes, telemetry
+from workline import processes
 from workline.consumer.endings import Crashed, Ending, Raised
 from workline.stacks import ask_for_stacks
 from workline.waiting import Inbox, wait_readable
@@ -78,7 +78,6 @@ def _be_child(call: Callable[[], Ending], parent: int, answer: int, stacks: int)
         processes.on_sigterm(lambda: None)  # Its worker lets it finish, or kills it.
         processes.become_child(parent, stacks)
         encoded = msgpack.encode(call())
-        telemetry.flush()
         _flush()
         with open(answer, "wb", closefd=False) as pipe:
             pipe.write(encoded)

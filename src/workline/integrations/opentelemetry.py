@@ -28,6 +28,7 @@ def instrument(app: App, tracer_provider: TracerProvider | None = None) -> None:
 
 class _Tracing:
     def __init__(self, app: App, provider: TracerProvider | None) -> None:
+        self._registry = app.registry
         self._provider = provider
         self._tracer = trace.get_tracer("workline", tracer_provider=provider)
 
@@ -63,6 +64,8 @@ class _Tracing:
                 yield
         finally:
             context.detach(token)
+            if self._registry.handlers[name].isolate:
+                telemetry.flush()  # This process is about to end.
 
     def flush(self) -> None:
         provider = self._provider or trace.get_tracer_provider()
