@@ -140,7 +140,8 @@ def test_real_workers_come_and_go(rig):
     rig.open("a")
     rig.wait_for("down")
     rig.open("b")  # Its worker has had no grace, and has waited for it all the same.
-    wait_until(lambda: not supervisor.children())
+    wait_until(lambda: supervisor.output.count("has retired") == 2)
+    assert not supervisor.children()
     assert rig.labels("start") == rig.labels("end") == ["a", "b"]
     rig.wait_for_counts(ready=8)
 

@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import tempfile
-from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
@@ -21,6 +20,8 @@ OFF_PATH = (
     "/opt/homebrew/opt/postgresql*/bin",
     "/usr/local/opt/postgresql*/bin",
 )
+
+_reserved = []
 
 
 class MissingProgram(Exception):
@@ -40,9 +41,18 @@ def free_port():
     """A port below the range that clients are given, so none takes it while its server is down."""
     while True:
         port = 10_000 + secrets.randbelow(20_000)
-        with suppress(OSError), socket.socket() as probe:
-            probe.bind((HOST, port))
-            return port
+        # Holding the UDP port of that number keeps other tests from choosing it too.
+        _reserved.append(socket.socket(type=socket.SOCK_DGRAM))
+        try:
+            _reserved[-1].bind((HOST, port))
+            with socket.socket() as probe:
+                probe.bind((HOST, port))
+        except OSError:
+            _reserved.pop().close()
+            continue
+        if len(_reserved) > 64:
+            _reserved.pop(0).close()
+        return port
 
 
 class Server:
