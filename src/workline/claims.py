@@ -1,6 +1,7 @@
 """A driver's claim, opened into messages."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -38,8 +39,13 @@ class Opened:
         for piece in claim.pieces:
             if piece.history:
                 self.histories[len(self.seqs)] = read_history(piece.history)
-            self.seqs += range(piece.seq, piece.seq + piece.count)[::step]
-            self.envelopes += envelope.read(piece.data, piece.count, signer)[::step]
+            envelopes = envelope.read(piece.data, piece.count, signer)
+            if piece.count == 1:
+                self.seqs.append(piece.seq)
+                self.envelopes += envelopes
+            else:
+                self.seqs += range(piece.seq, piece.seq + piece.count)[::step]
+                self.envelopes += envelopes[::step]
 
     def delivery(self, index: int) -> Delivery:
         """Return one of its messages."""
@@ -66,4 +72,4 @@ def spans(action: Action, seqs: Iterable[int], *, started: bool = True) -> list[
 
 def in_order(verdicts: list[Verdict]) -> list[Verdict]:
     """Sort verdicts as a settlement needs them."""
-    return sorted(verdicts, key=lambda verdict: verdict.seq)
+    return sorted(verdicts, key=attrgetter("seq"))

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from math import inf
 from typing import Any
 
-from msgspec import Raw, Struct, json
+from msgspec import Raw, Struct
 
 from workline import envelope
 from workline.backlog import Outcome
-from workline.codec import encode_finite
+from workline.codec import encode, encode_finite
 from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED, Board
 from workline.consumer.endings import (
     Crashed,
@@ -254,6 +254,8 @@ class Call:
     def _succeeded(self, result: object) -> Succeeded:
         if result is not None:
             refuse_unrun(result)
+        elif not self._contexts:
+            return _SUCCEEDED
         follow_ups = [entry for each in self._contexts for entry in end_context(each).entries]
         if result is None or not self._job.handler.spec.keep_result:
             return Succeeded(follow_ups) if follow_ups else _SUCCEEDED
@@ -279,7 +281,7 @@ class Call:
                 value, error = Raw(ending.result), ending.result_error
                 outcome = Outcome(spec.name, held.queue, attempt, value, error, meta.members)
                 verdict.id, verdict.keep = held.envelopes[index].id, spec.keep_result
-                verdict.result = json.encode(outcome)
+                verdict.result = encode(outcome)
             held.judge(index, verdict)
 
 

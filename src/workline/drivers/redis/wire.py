@@ -20,6 +20,7 @@ from workline.drivers.records import (
 )
 
 _encode = msgpack.Encoder().encode
+_RETURN = Action.RETURN
 _decode_limits = msgpack.Decoder(Limits).decode
 
 
@@ -72,14 +73,15 @@ class Request:
         return (*run, entry.id, *waits, self.blob(entry.history), entry.failed)
 
     def _verdict(self, verdict: Verdict) -> tuple[object, ...]:
-        bare = (verdict.action, verdict.seq, verdict.count, verdict.started)
-        if verdict.action <= Action.RETURN and not (verdict.keep or verdict.follow_ups):
-            return bare
-        success = (self.blob(verdict.result), verdict.keep, self.entries(verdict.follow_ups))
-        if verdict.action == Action.ACK:
-            return (*bare, verdict.id, *success)
+        action, follow_ups = verdict.action, verdict.follow_ups
+        head = (action, verdict.seq, verdict.count, verdict.started)
+        if action <= _RETURN and not (verdict.keep or follow_ups):
+            return head
+        head_with_result = (*head, verdict.id, self.blob(verdict.result), verdict.keep)
+        if action <= _RETURN:
+            return (*head_with_result, self.entries(follow_ups)) if follow_ups else head_with_result
         failure = (self.blob(verdict.history), verdict.delay, verdict.pause, verdict.breaks_group)
-        return (*bare, verdict.id, *success, *failure)
+        return (*head_with_result, (), *failure)
 
 
 def pack(*values: object) -> bytes:

@@ -66,7 +66,7 @@ SELECT value FROM json_each(?1) AS wanted WHERE EXISTS (
 )
 
 -- name: blocked_heads
-SELECT $ROW FROM "@messages" NOT INDEXED WHERE state = 'b' AND seq IN (
+SELECT seq, queue, state, rank, count, since, due FROM "@messages" NOT INDEXED WHERE state = 'b' AND seq IN (
     SELECT (
         SELECT seq FROM "@messages" INDEXED BY "@messages.key"
         WHERE queue = ?2 AND key = wanted.value AND key <> '' AND NOT gate ORDER BY seq LIMIT 1
