@@ -113,7 +113,7 @@ def main() -> None:
     """Measure each set-up in turn, round after round, so that noise hits them alike."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=600_000, help="messages in each run")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     if options.count < 1 or options.rounds < 1:
         parser.error("--count and --rounds must be 1 or more.")
