@@ -1,5 +1,6 @@
 """Rate limits and `max_running`, which bind all consumers together."""
 
+import os
 import threading
 import time
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.support.apps import Job, counts, drain, numbers, raising, record, running
 from tests.support.waiting import wait_until
-from workline import App, UsageError
+from workline import App, Message, UsageError
 from workline.drivers.records import Limits
 
 pytestmark = pytest.mark.needs("rate", "max_running")
@@ -118,3 +119,35 @@ def test_a_bad_setting_is_refused_and_changes_nothing(settings):
     with pytest.raises(UsageError, match=str(*settings)):
         app.queue("q", **{"rate": "1/s", **settings})
     assert app.queue("q").declared is None
+
+
+class Weighty(Message):
+    n: int
+
+    def __post_init__(self):
+        time.sleep(0.15)
+
+
+def test_a_message_that_is_slow_to_decode_still_starts_under_a_limit():
+    app = App("memory://")
+    app.queue("default", rate="20/minute")
+    seen = record(app, Weighty)
+    app.send(Weighty(1))
+    drain(app)
+    assert numbers(seen) == [1]
+
+
+def test_an_isolated_handler_keeps_to_the_limit_however_long_forks_take(tmp_path, monkeypatch):
+    app, ledger, fork = App("memory://"), tmp_path / "starts", os.fork
+    app.queue("default", rate="4/second")
+    waits = iter([0.2])
+    monkeypatch.setattr(os, "fork", lambda: time.sleep(next(waits, 0)) or fork())
+
+    @app.handler(isolate=True)
+    def handle(msg: Job):
+        with ledger.open("a") as file:
+            print(time.time(), file=file)
+
+    app.send_many(map(Job, range(8)))
+    drain(app, concurrency=4)
+    assert_within(map(float, ledger.read_text().split()), 4, 0.9)

@@ -214,3 +214,13 @@ def test_an_item_is_settled_only_on_its_own_queue():
     app.queue("a").put(1)
     with pytest.raises(UsageError, match="on the queue b"):
         app.queue("b").ack(app.queue("a").claim())
+
+
+def test_an_item_that_was_settled_is_lost_while_its_claim_goes_on(app):
+    queue = app.queue("q")
+    queue.put_many(["a", "b"])
+    stale, kept = queue.claim(2)
+    assert queue.release(stale) == []
+    [fresh] = queue.claim(1, wait=10)
+    assert (queue.touch([stale, kept]), queue.ack([stale, kept])) == ([stale], [stale])
+    assert queue.ack(fresh) == []

@@ -275,8 +275,9 @@ class App(Sender):
 def _open(url: str | Sequence[str] | None, namespace: str) -> Driver:
     if url is None:
         url = os.environ.get("WORKLINE_URL", "").strip() or DEFAULT_URL
+    if isinstance(url, str) and url.split() and all("://" in each for each in url.split()):
         url = url.split()
     urls = [url] if isinstance(url, str) else url
     if not (isinstance(urls, list | tuple) and urls and all(isinstance(u, str) for u in urls)):
-        raise UsageError(f"The backend's URL is a {type(url).__name__}. Give a string or a list.")
+        raise UsageError("The backend's URL is not text. Give a string, or a list of one or more.")
     return open_driver(urls[0], namespace) if len(urls) == 1 else open_shards(urls, namespace)

@@ -1,5 +1,6 @@
 """What a handler can know and do besides reading its message."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from datetime import UTC, datetime
@@ -36,6 +37,7 @@ class Context(Generic[S]):
         "_meta",
         "_packer",
         "_stopping",
+        "_timed",
         "_touch",
         "attempt",
         "id",
@@ -73,6 +75,8 @@ class Context(Generic[S]):
         self._stopping = stopping
         self._touch = touch
         self._follow_ups: Parcel | None = Parcel()
+        #: Follow-ups sent with `at=`, and when. Their delays will count from the ack.
+        self._timed: list[tuple[float, Parcel]] = []
 
     @property
     def headers(self) -> dict[str, str]:
@@ -102,7 +106,7 @@ class Context(Generic[S]):
         if self.tracer is not nullcontext:
             return self.send_many([message], **options)[0]
         parcel = self._packer.messages([message], self._packer.route(options), Parcel())
-        return self._follow_with([parcel])[0]
+        return self._follow_with([parcel], options)[0]
 
     def send_many(
         self, messages: Iterable[Message], /, **options: Unpack[SendOptions]
@@ -110,7 +114,7 @@ class Context(Generic[S]):
         """Like `send`, for many messages."""
         with self.tracer(Send(messages, options)) as send:
             route = self._packer.route(send.options)
-            send.ids = self._follow_with(chunks(self._packer.messages, messages, route))
+            send.ids = self._follow_with(chunks(self._packer.messages, messages, route), options)
         return send.ids
 
     def send_group(
@@ -121,13 +125,13 @@ class Context(Generic[S]):
         members = islice(messages, MAX_FOLLOW_UPS) if isinstance(messages, Iterator) else messages
         with self.tracer(Send(messages, options)) as send:
             parcels = self._packer.group(members, then, self._packer.route(send.options))
-            send.ids = self._follow_with(parcels)
+            send.ids = self._follow_with(parcels, options)
         return send.ids[-1]
 
     def __repr__(self) -> str:
         return f"<Context {self.id} attempt {self.attempt}>"
 
-    def _follow_with(self, parcels: Iterable[Parcel]) -> list[str]:
+    def _follow_with(self, parcels: Iterable[Parcel], options: SendOptions) -> list[str]:
         if (follow_ups := self._follow_ups) is None:
             raise UsageError("This context's handler has ended, so it can't send. Use app.send.")
         added = Parcel()  # Kept apart, so that a call that raises sends nothing.
@@ -141,6 +145,8 @@ class Context(Generic[S]):
                     "Send fewer, and let each of them send a part of the rest."
                 )
         _extend(follow_ups, added)
+        if options.get("at") is not None:
+            self._timed.append((time.monotonic(), added))
         return added.ids
 
 
@@ -153,4 +159,8 @@ def _extend(parcel: Parcel, more: Parcel) -> None:
 def end_context(context: Context) -> Parcel:
     """Return a context's follow-ups, and let it take no more."""
     parcel, context._follow_ups = context._follow_ups, None
+    while context._timed:
+        since, timed = context._timed.pop()
+        for entry in timed.entries:
+            entry.delay = max(0.0, entry.delay - (time.monotonic() - since))
     return parcel or Parcel()

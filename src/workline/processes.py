@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 from workline.stacks import report_stacks_to
 from workline.verdicts import Trouble
@@ -49,6 +50,18 @@ def become_child(parent: int, stacks: int) -> None:
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
     if os.getppid() != parent:
         os._exit(1)
+
+
+def end_stray_child(exception: BaseException) -> NoReturn:
+    """End a process that a handler forked and that has left it by raising, as Python would."""
+    code = exception.code if isinstance(exception, SystemExit) else 1
+    try:
+        if not isinstance(exception, SystemExit):
+            sys.excepthook(type(exception), exception, exception.__traceback__)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 def _follow(parent: int) -> None:

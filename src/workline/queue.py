@@ -31,12 +31,19 @@ class Item(Struct, frozen=True, eq=False):
     attempt: int
     _token: str
     _delivery: Delivery
+    #: The seqs that have been settled, shared by the items of one claim.
+    _settled: set[int]
 
     def __repr__(self) -> str:
         return f"Item(id={self.id!r}, value={self.value!r}, attempt={self.attempt})"
 
 
 Items = Item | Iterable[Item]
+
+
+def _lost(items: list[Item], tokens: set[str]) -> list[Item]:
+    """The items whose claim is gone, or has let go of them earlier."""
+    return [item for item in items if item._token in tokens or item._delivery.seq in item._settled]
 
 
 class Queue:
@@ -88,10 +95,11 @@ class Queue:
         """
         items = []
         for opened, values in self._claim(count, wait, typed=True):
+            settled: set[int] = set()
             for index, value in values.items():
                 each = opened.delivery(index)
                 attempt = each.history.attempts + 1
-                items.append(Item(each.envelope.id, value, attempt, opened.token, each))
+                items.append(Item(each.envelope.id, value, attempt, opened.token, each, settled))
         return items
 
     def ack(self, items: Items) -> list[Item]:
@@ -116,7 +124,7 @@ class Queue:
         listed = self._listed(items)
         tokens = list({item._token for item in listed})
         lost = set(self._backend.driver.renew(tokens, self._backend.lease)) if tokens else set()
-        return [item for item in listed if item._token in lost]
+        return _lost(listed, lost)
 
     def stats(self) -> Stats:
         """Count its messages by state, and give its oldest ready message's age and its pause."""
@@ -196,4 +204,7 @@ class Queue:
             for token, claimed in claims.items()
         ]
         lost = set(self._backend.driver.exchange(self.name, settlements).lost) if listed else set()
-        return [item for item in listed if item._token in lost]
+        missed = _lost(listed, lost)
+        for item in listed:
+            item._settled.add(item._delivery.seq)
+        return missed

@@ -26,6 +26,11 @@ def test_thresholds_give_the_exit_codes_of_nagios(local, words, code, start):
     assert local("check", *words, code=code).stdout.startswith(start)
 
 
+def test_too_few_workers_is_critical_with_no_queue_at_all(local):
+    App().queue("email").stats()
+    assert "no worker" in local("check", "--min-workers", 1, code=2).stdout
+
+
 def test_redis_is_checked_for_durability_and_for_being_there():
     with RedisServer() as server:
         cli = Commands({"WORKLINE_URL": server.url})

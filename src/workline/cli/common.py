@@ -52,8 +52,7 @@ def connect(url: str | None, namespace: str | None, *, existing: bool = False) -
     """An app on the backend that the options name. `existing` refuses to create an SQLite file."""
     from workline.operations.finding import absence
 
-    shards = url.split() if url and all("://" in each for each in url.split()) else None
-    with closing(App(shards or url, namespace=namespace)) as app:
+    with closing(App(url, namespace=namespace)) as app:
         if existing and (missing := absence(app.driver)):
             raise BackendError(missing)
         yield app

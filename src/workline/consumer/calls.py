@@ -3,21 +3,23 @@
 import asyncio
 import inspect
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from math import inf
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
-from workline import envelope
+from workline import envelope, processes
 from workline.backlog import Outcome
 from workline.codec import encode, encode_finite
 from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED, Board
 from workline.consumer.endings import (
     Crashed,
     Ending,
+    Late,
     Paused,
     Raised,
     Snoozed,
@@ -41,6 +43,8 @@ log = logging.getLogger("workline")
 #: before the supervisor kills the process.
 _LEEWAY = 2.0
 _SUCCEEDED = Succeeded()
+#: The result of a call whose exception a middleware has caught.
+_SWALLOWED = object()
 
 
 class Job(Struct, gc=False):
@@ -67,17 +71,28 @@ class Setting(Struct):
     state: Any = None
     #: Gives back the jobs that no lane has started.
     recall: Callable[[], None] = lambda: None
+    pid: int = field(default_factory=os.getpid)
 
 
 class Call:
     """Takes a job from `begin`, through `run` or `arun`, to `end`."""
 
-    __slots__ = ("_contexts", "_indexes", "_job", "_lane", "_messages", "_metas", "_setting")
+    __slots__ = (
+        "_began",
+        "_contexts",
+        "_indexes",
+        "_job",
+        "_lane",
+        "_messages",
+        "_metas",
+        "_setting",
+    )
 
     def __init__(self, setting: Setting, job: Job, lane: int) -> None:
         self._setting = setting
         self._job = job
         self._lane = lane
+        self._began = time.monotonic()
         self._indexes: list[int] = []
         self._messages: list[Any] = []
         self._metas: list[Meta] = []
@@ -90,9 +105,8 @@ class Call:
         for index in indexes:
             held.marks[index] = BATCHED if job.more else RUNNING
             self._read(index)
-        if held.start_by and time.monotonic() > held.start_by:
-            for index in self._indexes:
-                held.marks[index] = UNSTARTED
+        if held.is_late():
+            self.end(Late())
             return False
         if self._indexes and job.handler.timeout:
             self.touch()
@@ -103,14 +117,14 @@ class Call:
         function, arguments = self._job.handler.function, self._arguments()
         if not self._setting.middleware:
             return self._succeeded(function(*arguments))
-        result = None
+        result = _SWALLOWED
         with self._middleware():
             result = function(*arguments)
         return self._succeeded(result)
 
     async def arun(self) -> Succeeded:
         """Await an async handler inside the middleware."""
-        handler, arguments, result = self._job.handler, self._arguments(), None
+        handler, arguments, result = self._job.handler, self._arguments(), _SWALLOWED
         with self._middleware():
             if handler.timeout and not handler.isolate:
                 result = await self._within_timeout(arguments)
@@ -120,6 +134,8 @@ class Call:
 
     def run_here(self) -> Ending:
         """In an isolated child, make the call whatever its kind."""
+        if self._job.held.is_late():  # A fork takes its time.
+            return Late()
         try:
             return asyncio.run(self.arun()) if self._job.handler.is_async else self.run()
         except BaseException as exception:
@@ -143,6 +159,8 @@ class Call:
 
     def fail(self, exception: BaseException) -> None:
         """End with an exception."""
+        if os.getpid() != self._setting.pid:
+            processes.end_stray_child(exception)
         self.end(ending_for(exception), exception)
 
     def end(self, ending: Ending, exception: BaseException | None = None) -> None:
@@ -155,6 +173,11 @@ class Call:
             end_context(context)
         if isinstance(ending, Succeeded):
             self._ack(ending, indexes)
+            return
+        if isinstance(ending, Late):
+            held.lag = max(held.lag, time.monotonic() - self._began)
+            for index in indexes:
+                held.marks[index] = UNSTARTED
             return
         if isinstance(ending, Paused):
             self._setting.recall()  # The rest of the claim must wait too.
@@ -252,6 +275,10 @@ class Call:
         return _LEEWAY if self._job.handler.is_async or self._job.handler.isolate else 0.0
 
     def _succeeded(self, result: object) -> Succeeded:
+        if result is _SWALLOWED:
+            if len(self._messages) > 1:
+                raise Reject("The batch was cut short.")  # Which has its messages run singly.
+            result = None
         if result is not None:
             refuse_unrun(result)
         elif not self._contexts:

@@ -41,7 +41,11 @@ class Crashed(Struct, tag=True):
     trouble: Trouble
 
 
-Ending = Succeeded | Raised | Snoozed | Paused | Crashed
+class Late(Struct, tag=True):
+    """It missed its place under the rate limit, and did not start."""
+
+
+Ending = Late | Succeeded | Raised | Snoozed | Paused | Crashed
 
 
 def ending_for(exception: BaseException) -> Ending:

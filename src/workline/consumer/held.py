@@ -58,8 +58,14 @@ class Held(Opened):
         #: How many lanes can work on it.
         self.width = 1
         self.lost = False
+        #: The longest that it took to prepare a call which then came too late for `start_by`.
+        self.lag = 0.0
         self.given_back = 0
         self._verdicts: dict[int, Verdict] = {}
+
+    def is_late(self) -> bool:
+        """Whether a message that started now could break the queue's rate limit."""
+        return 0 < self.start_by < time.monotonic()
 
     def judge(self, index: int, verdict: Verdict) -> None:
         """Decide a message's fate, when that is more than a bare ack."""

@@ -140,6 +140,7 @@ class Pump:
                 source = self._rota.sources[held.queue]
                 source.look_at = 0.0  # Settling may release a key, a group or a limit.
                 if report.last:
+                    source.lag = max(held.lag, source.lag * 0.9)
                     source.measure(report.handled, now - held.began)
         return reports
 
@@ -163,7 +164,7 @@ class Pump:
             return None
         slot = self._free_slots.pop()
         token = self._board.reserve(slot, next(self._numbers), alone)
-        within = _START_WITHIN + 2 * self._round_trip
+        within = _START_WITHIN + 2 * (self._round_trip + source.lag)
         want = Want(token, int(min(size, self._progress.allowance)), self._backend.lease)
         want.slack, want.declared = within + _START_MARGIN, source.declared
         return _Request(source, want, slot, alone, time.monotonic() + within)

@@ -27,6 +27,8 @@ class Source:
         self.size = 1
         #: The monotonic time at which a claim is next worth trying.
         self.look_at = 0.0
+        #: How long its calls have lately taken to prepare, where a rate limit must allow for that.
+        self.lag = 0.0
         #: The busy lanes that its first messages were last given back by.
         self.stuck_on: Lanes | None = None
 

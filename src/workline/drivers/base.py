@@ -197,6 +197,9 @@ class Driver(ABC):
         It needs no connection.
         """
 
+    def vet(self, entries: Sequence[Entry]) -> None:  # noqa: B027
+        """Raise what `put` would for entries that this backend can't hold. It stores nothing."""
+
     def expect_lease(self, lease: float) -> None:  # noqa: B027
         """Hear the app's lease, for a backend that must fix a message's lease at its put."""
 

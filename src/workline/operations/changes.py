@@ -75,6 +75,8 @@ def _in_order_sent(selection: Selection, pages: Iterator[list[Row]]) -> Iterator
     """Sort rows by seq, which a move gives anew: claim order would put some behind their place."""
     with spooling() as spool:
         for page in pages:
+            if any(row.entry.group and row.entry.key for row in page):
+                selection.driver.require("move_keyed_members")
             spool.add((0, row) for row in page)
         done, total = 0, spool.count()
         for page in spool.pages():

@@ -64,10 +64,13 @@ def check(
         findings += [Finding(Level.CRITICAL, text) for text in lost_shards(driver)]
         if not findings:  # The warnings would only say the same again.
             findings += [Finding(Level.WARNING, warning) for warning in driver.warnings()]
-        named = list(known_queues(driver, queues)) if queues else None
+        known = known_queues(driver, queues)
+        named = list(known) if queues else None
         forecasts += Forecaster(driver).read(named).forecasts.values()
     except BackendError as error:
         findings.append(Finding(Level.CRITICAL, str(error)))
+    if min_workers and not forecasts and not any(f.level is Level.CRITICAL for f in findings):
+        findings.append(Finding(Level.CRITICAL, "There is no queue, and so no worker."))
     for queue in forecasts:
         findings += _examine(queue, thresholds, min_workers)
     return Report(sorted(findings, key=lambda finding: -finding.level), forecasts)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from workline.drivers.base import Driver
+from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Stats
 from workline.drivers.sqlite.driver import SqliteDriver
 from workline.errors import UsageError
@@ -26,6 +27,7 @@ def lost_shards(driver: Driver) -> list[str]:
 
 def known_queues(driver: Driver, names: Sequence[str] | None = None) -> dict[str, Stats]:
     """Describe these queues, or else all. A name that was never used is refused, as a typo."""
+    refuse_lone_shard(driver)
     known = driver.stats()
     for name in names or ():
         if name not in known:

@@ -10,6 +10,7 @@ from msgspec import DecodeError, Struct, ValidationError, json, msgpack
 
 from workline import envelope
 from workline.drivers.base import Driver
+from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Entry, Mark
 from workline.errors import Unsupported, UsageError, WorklineError
 from workline.operations import Progress, unwatched
@@ -48,6 +49,7 @@ def import_backlog(
     with tempfile.TemporaryFile() as checked:
         digest, sizes = hashlib.sha256(), []
         for chunk in _chunks(_entries(driver, source, checking)):
+            driver.vet(chunk)
             packed = msgpack.encode(chunk)
             digest.update(packed)
             try:
@@ -61,6 +63,7 @@ def import_backlog(
         chunks = (_decode_chunk(checked.read(size)) for size in sizes)
         if dry_run:
             return Imported(messages=sum(entry.count for chunk in chunks for entry in chunk))
+        refuse_lone_shard(driver)
         return _store(driver, chunks, len(sizes), _name(driver, digest.hexdigest(), again), storing)
 
 

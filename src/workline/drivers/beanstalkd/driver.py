@@ -168,6 +168,10 @@ class BeanstalkdDriver(Driver):
         if feature in LACKING:
             refuse(feature)
 
+    def vet(self, entries: Sequence[Entry]) -> None:
+        with self._pool.borrow() as connection:
+            storing.new_jobs(connection, entries)
+
     def expect_lease(self, lease: float) -> None:
         self._layout.lease = lease
 

@@ -77,6 +77,10 @@ class Job(Struct, gc=False):
             since = min(since, int(time.time()))
         return Tag(trailer.VERSION, _made_up_id(self) if self.bare else "", report.pri, since)
 
+    def own_id(self) -> str:
+        """The id in its envelope, or a made-up one if it is unreadable."""
+        return _made_up_id(self) if self.name is None else _read_shape(self.data).id
+
     def learn(self, report: JobReport, max_job_size: int) -> bool:
         """Add what the server has counted to its history. Returns whether it is poison."""
         self.report = report

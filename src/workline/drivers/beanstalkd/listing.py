@@ -98,6 +98,8 @@ def as_row(connection: Connection, queue: str, state: State, job: Job) -> Row:
     origin = job.origin()
     entry = Entry(queue, job.data, 1, connection.layout.priority(origin.pri), origin.id)
     entry.history, entry.failed = job.history, state == "failed"
+    if not entry.id and (state in ("delayed", "failed") or job.history or b"\n" in job.data):
+        entry.id = job.own_id()  # Only a simply ready line may go without one.
     if state == "delayed":
         entry.delay = job.known.time_left + 1  # The server rounds it down.
     return Row(entry, job.id, state, origin.since)

@@ -207,7 +207,15 @@ class ShardedDriver(Driver):
             shard.driver.close()
 
     def require(self, feature: str) -> None:
+        if feature == "move_keyed_members" and self._layout.by_queue:
+            raise Unsupported(
+                "A Redis Cluster can't move a group's members, and these would overtake the other "
+                "messages of their keys. Let the groups finish first. Nothing was moved."
+            )
         self._first.require(feature)
+
+    def vet(self, entries: Sequence[Entry]) -> None:
+        self._first.vet(entries)
 
     def expect_lease(self, lease: float) -> None:
         for shard in self._layout.directory:

@@ -141,7 +141,7 @@ class Box:
         backend = self.app.backend
 
         class Immediate(Context):
-            def _follow_with(self, parcels: Iterable[Parcel]) -> list[str]:
+            def _follow_with(self, parcels: Iterable[Parcel], options: object) -> list[str]:
                 return backend.store_all(parcels)
 
         tick = units.instant(scheduled_at, "scheduled_at=") if scheduled_at else None
