@@ -5,17 +5,16 @@ import inspect
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from math import inf
 from typing import Any
 
-from msgspec import Raw, Struct, field
+from msgspec import Raw
 
 from workline import envelope, processes
 from workline.backlog import Outcome
 from workline.codec import encode, encode_finite
-from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED, Board
+from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED
 from workline.consumer.endings import (
     Crashed,
     Ending,
@@ -26,15 +25,12 @@ from workline.consumer.endings import (
     Succeeded,
     ending_for,
 )
-from workline.consumer.held import Held
+from workline.consumer.jobs import Job, Setting
 from workline.context import Context, end_context
 from workline.control import Reject
-from workline.drivers.base import Driver
 from workline.drivers.records import Action, Verdict
 from workline.envelope import Meta
-from workline.handlers import Handler, Middleware
 from workline.history import BLANK
-from workline.producer.packing import Packer
 from workline.verdicts import Judge
 
 log = logging.getLogger("workline")
@@ -45,33 +41,6 @@ _LEEWAY = 2.0
 _SUCCEEDED = Succeeded()
 #: The result of a call whose exception a middleware has caught.
 _SWALLOWED = object()
-
-
-class Job(Struct, gc=False):
-    """A handler and what to call it with: one message of a claim, or a batch of them."""
-
-    handler: Handler
-    held: Held
-    index: int
-    #: A lane may call the handler directly, with none of what `Call` adds.
-    bare: bool
-    #: The rest of the batch.
-    more: Sequence[int] = ()
-
-
-class Setting(Struct):
-    """What all of a shift's calls share."""
-
-    driver: Driver
-    packer: Packer
-    board: Board
-    middleware: list[Middleware]
-    #: Exceptions that interrupt the process, and are no failure of the handler that they hit.
-    interrupts: tuple[type[BaseException], ...]
-    state: Any = None
-    #: Gives back the jobs that no lane has started.
-    recall: Callable[[], None] = lambda: None
-    pid: int = field(default_factory=os.getpid)
 
 
 class Call:

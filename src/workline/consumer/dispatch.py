@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from workline.consumer.board import UNSTARTED
-from workline.consumer.calls import Job, Setting
 from workline.consumer.held import Held
+from workline.consumer.jobs import Job, Setting
 from workline.consumer.lanes import Lanes, TaskLanes, ThreadLanes
 from workline.handlers import Handler
 from workline.history import BLANK

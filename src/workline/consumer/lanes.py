@@ -9,8 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from workline.consumer.board import DONE, RUNNING, UNSTARTED
-from workline.consumer.calls import Call, Job, Setting, refuse_unrun
+from workline.consumer.calls import Call, refuse_unrun
 from workline.consumer.isolate import run_isolated
+from workline.consumer.jobs import Job, Setting
 
 
 class Lanes(ABC):

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct
 
 from workline.consumer.board import Board, Phase
-from workline.consumer.calls import Setting
 from workline.consumer.dispatch import Dispatcher
+from workline.consumer.jobs import Setting
 from workline.consumer.lanes import Lanes, TaskLanes, ThreadLanes
 from workline.consumer.plan import Plan
 from workline.consumer.pump import Pump

@@ -11,10 +11,11 @@ from msgspec import Struct
 from workline import units
 from workline.backend import Backend
 from workline.consumer.board import Board
-from workline.consumer.calls import Call, Job, Setting
+from workline.consumer.calls import Call
 from workline.consumer.dispatch import Dispatcher
 from workline.consumer.endings import Paused, Snoozed, ending_for
 from workline.consumer.held import Held
+from workline.consumer.jobs import Job, Setting
 from workline.consumer.lanes import TaskLanes, ThreadLanes
 from workline.drivers.records import Action, Verdict, Want
 from workline.handlers import Registry
