@@ -137,6 +137,7 @@ def test_a_message_that_is_slow_to_decode_still_starts_under_a_limit():
     assert numbers(seen) == [1]
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_an_isolated_handler_keeps_to_the_limit_however_long_forks_take(tmp_path, monkeypatch):
     app, ledger, fork = App("memory://"), tmp_path / "starts", os.fork
     app.queue("default", rate="4/second")

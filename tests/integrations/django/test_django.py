@@ -51,6 +51,10 @@ def test_a_send_joins_the_transaction_and_the_worker_finds_handlers(run, databas
     run("scenes.py", "transactions", **database)
 
 
+def test_an_isolated_handler_inherits_no_lock_from_an_async_one(run):
+    run("scenes.py", "forks_beside_queries")
+
+
 def test_another_backend_sends_on_commit(run, common_server):
     about = {"URL": common_server(RedisServer).url, "NAMESPACE": fresh_namespace(), "SECRET": "s"}
     run("scenes.py", "on_commit", WORKLINE=about)

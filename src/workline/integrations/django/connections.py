@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ from workline.message import Message
 _on_loop: set[Context] = set()
 #: A parent's pools. Its child keeps them unused, so that no finalizer closes their connections.
 _inherited: list[object] = []
+_fork = threading.local()
+#: How long a fork waits for the query that an async handler has under way.
+_PARKING_SECONDS = 10
 
 
 def look_after(app: App) -> None:
@@ -25,6 +29,7 @@ def look_after(app: App) -> None:
     app.registry.middleware.insert(0, _renewing)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_close_idle, after_in_child=_start_afresh)
+        os.register_at_fork(before=_park_orm_thread, after_in_parent=_release_orm_thread)
 
 
 @contextmanager
@@ -80,6 +85,25 @@ def _close_idle() -> None:
     for connection in _idle():
         if connection.connection is not None:
             connection.close()
+
+
+def _park_orm_thread() -> None:
+    """Hold async handlers' thread between queries, or a child could inherit SQLite's mutex."""
+    parked = threading.Event()
+    released = _fork.released = threading.Event()
+
+    def park() -> None:
+        parked.set()
+        released.wait()
+
+    # Beside async handlers, an isolated one forks from a lane's own thread.
+    if threading.current_thread().name.startswith("workline-lane"):
+        SyncToAsync.single_thread_executor.submit(park)
+        parked.wait(_PARKING_SECONDS)
+
+
+def _release_orm_thread() -> None:
+    _fork.released.set()
 
 
 def _start_afresh() -> None:

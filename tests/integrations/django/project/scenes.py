@@ -44,6 +44,12 @@ def transactions():
     assert sorted(lines()) == ["apart", "async", "kept", "order"]
 
 
+def forks_beside_queries():
+    app.send_many([cls("x") for _ in range(40) for cls in (WriteApart, WriteAsync, WriteAsync)])
+    work()
+    assert len(lines()) == 120
+
+
 def on_commit():
     with pytest.raises(Unsupported, match="connection="):
         app.send(Write("refused"), connection=connection)
