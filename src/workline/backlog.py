@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from workline import envelope
 from workline.drivers.base import Driver
-from workline.drivers.records import STATES, Row, State
+from workline.drivers.records import STATES, Entry, Row, State
 from workline.envelope import Envelope, Meta
 from workline.errors import MessageFailed, NoResult, NotFinished, UsageError
 from workline.history import read_history
+from workline.keys import SIGNED
 
 _PAGE_ROWS = 500
 
@@ -93,6 +94,11 @@ def messages(row: Row, lifo: bool = False) -> list[Row]:
     return rows[::-1] if lifo else rows
 
 
+def key_of(entry: Entry) -> str | None:
+    """A message's key as operators see it, whichever key option it has."""
+    return (entry.key or entry.slot.partition(" ")[2]).removeprefix(SIGNED) or None
+
+
 def describe(row: Row, now: float) -> Status:
     """Describe a row that holds one message."""
     entry, history = row.entry, read_history(row.entry.history)
@@ -113,7 +119,7 @@ def describe(row: Row, now: float) -> Status:
         value=value,
         headers=meta.headers,
         priority=entry.priority,
-        key=(entry.key or entry.slot.partition(" ")[2]).removeprefix("signed:") or None,
+        key=key_of(entry),
         since=datetime.fromtimestamp(row.since, UTC),
         group=group,
     )

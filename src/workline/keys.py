@@ -9,6 +9,8 @@ from msgspec import Raw, Struct, structs
 
 from workline.codec import encode
 
+#: Starts the keys of signed messages, which an unsigned send can then neither take nor replace.
+SIGNED = "signed:"
 _LONGEST = 200
 #: From here on, a number may be written with an exponent.
 _HUGE = 10**_LONGEST

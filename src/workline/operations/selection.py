@@ -10,7 +10,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from workline import backlog, envelope
-from workline.backlog import Status
+from workline.backlog import Status, key_of
 from workline.drivers.base import Driver
 from workline.drivers.records import STATES, Entry, Row, State
 from workline.errors import UsageError
@@ -42,7 +42,7 @@ class Filter(Struct, frozen=True, kw_only=True):
             rows = [row for row in rows if self.older_than <= now - row.since <= self.newer_than]
         if self.key is not None:
             spellings = {self.key, json.encode(self.key).decode()}
-            rows = [row for row in rows if _key(row.entry) in spellings]
+            rows = [row for row in rows if key_of(row.entry) in spellings]
         if self.error is not None:
             part = self.error.casefold()
             rows = [row for row in rows if (e := _error(row.entry)) and part in e.casefold()]
@@ -119,7 +119,7 @@ class Selection:
             if trait == "type":
                 counts.update(_types(entry))
             else:
-                value = _key(entry) if trait == "key" else _error(entry).partition("\n")[0]
+                value = key_of(entry) if trait == "key" else _error(entry).partition("\n")[0]
                 counts[value or ""] += entry.count
         return counts
 
@@ -142,10 +142,6 @@ def _locate(driver: Driver, message_id: str) -> Row:
     raise UsageError(
         f"No message has the id {message_id!r} on {driver.location}. It may have finished."
     )
-
-
-def _key(entry: Entry) -> str | None:
-    return (entry.key or entry.slot.partition(" ")[2]).removeprefix("signed:") or None
 
 
 def _error(entry: Entry) -> str:

@@ -13,7 +13,7 @@ from workline.drivers.base import Driver
 from workline.drivers.records import Entry
 from workline.envelope import Meta, Signer
 from workline.errors import InvalidMessage, UsageError
-from workline.keys import key_text
+from workline.keys import SIGNED, key_text
 from workline.message import Message, Spec, spec_of
 from workline.producer.protocol import SendOptions
 
@@ -153,8 +153,7 @@ class Packer:
             self._driver.require(feature)
         if not spec.key_option:
             return
-        # Signed messages have keys of their own, which an unsigned send can't take or replace.
-        prefix = "signed:" if self._signer else ""
+        prefix = SIGNED if self._signer else ""
         for message, entry in zip(messages, entries, strict=True):
             key = prefix + key_text([getattr(message, field) for field in spec.key_fields])
             if spec.key_option != "unique_by":
