@@ -52,14 +52,20 @@ def become_child(parent: int, stacks: int) -> None:
         os._exit(1)
 
 
+def flush_streams() -> None:
+    """Write out buffered output, which a fork would repeat and `os._exit` would lose."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
 def end_stray_child(exception: BaseException) -> NoReturn:
     """End a process that a handler forked and that has left it by raising, as Python would."""
     code = exception.code if isinstance(exception, SystemExit) else 1
     try:
         if not isinstance(exception, SystemExit):
             sys.excepthook(type(exception), exception, exception.__traceback__)
-        sys.stdout.flush()
-        sys.stderr.flush()
+        flush_streams()
     finally:
         os._exit(code if isinstance(code, int) else int(code is not None))
 

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NoReturn
 
 from msgspec import DecodeError, msgpack
@@ -56,7 +56,7 @@ def _fork(call: Callable[[], Ending]) -> tuple[int, Inbox, Inbox]:
     if sys.platform == "linux":
         import ctypes  # noqa: F401 - each child needs it, and would take longer to import it.
     parent = os.getpid()
-    _flush()
+    processes.flush_streams()
     with _forking, processes.signals_held():
         answer, stacks = os.pipe(), os.pipe()
         try:
@@ -78,14 +78,8 @@ def _be_child(call: Callable[[], Ending], parent: int, answer: int, stacks: int)
         processes.on_sigterm(lambda: None)  # Its worker lets it finish, or kills it.
         processes.become_child(parent, stacks)
         encoded = msgpack.encode(call())
-        _flush()
+        processes.flush_streams()
         with open(answer, "wb", closefd=False) as pipe:
             pipe.write(encoded)
     finally:
         os._exit(0)
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(AttributeError, OSError, ValueError):
-            stream.flush()
