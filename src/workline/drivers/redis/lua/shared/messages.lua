@@ -41,26 +41,27 @@ local function join_key(q, row)
   local last = get(own.last_of_key, row.key)
   if last then
     local ahead = get(own.rows, last)
-    row.ahead, ahead.behind = last, row.name
+    row.ahead, ahead.behind, ahead.behind_due = last, row.name, row.due
     set(own.rows, last, ahead)
   end
   set(own.last_of_key, row.key, row.name)
 end
 
-local function leave_key(q, row)
+local function leave_key(q, row, state)
   local own = q.stores
-  if row.ahead ~= '' then
-    local ahead = get(own.rows, row.ahead)
-    ahead.behind = row.behind
+  local ahead = state == 'blocked' and get(own.rows, row.ahead)
+  if ahead then
+    ahead.behind, ahead.behind_due = row.behind, row.behind_due
     set(own.rows, ahead.name, ahead)
   end
   if row.behind == '' then
-    set(own.last_of_key, row.key, row.ahead ~= '' and row.ahead)
-  else
+    set(own.last_of_key, row.key, ahead and ahead.name)
+  elseif ahead then
     local behind = get(own.rows, row.behind)
-    behind.ahead = row.ahead
-    if row.ahead == '' then return release(q, behind, 'blocked') end
+    behind.ahead = ahead.name
     set(own.rows, behind.name, behind)
+  else
+    shift(q, row.behind, 1, 'blocked', row.behind_due > NOW and 'delayed' or 'ready', row.behind_due)
   end
 end
 
@@ -79,7 +80,7 @@ local function remove(q, row, state)
   set(q.stores.data, row.name, false)
   if row.id == '' then return end
   set(ids, row.id, false)
-  if takes_turns(row) then leave_key(q, row) end
+  if takes_turns(row) then leave_key(q, row, state) end
   if row.group ~= '' then count_member(row.group, -1) end
   if row.slot ~= '' then leave_slot(q, row) end
 end

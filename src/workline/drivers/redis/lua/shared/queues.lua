@@ -75,9 +75,9 @@ end
 
 local function state_of(q, row)
   return row.failed and 'failed'
-    or (row.gate or row.ahead ~= '') and 'blocked'
     or score(q.stores.ready, row.name) and 'ready'
     or score(q.stores.delayed, row.name) and 'delayed'
+    or score(q.stores.blocked, row.name) and 'blocked'
     or 'claimed'
 end
 

@@ -3,7 +3,7 @@
 -- that claiming it or making it ready needn't rewrite it.
 
 local ROW_HEAD = '<dI4I4c0'
-local ROW_FORMAT = ROW_HEAD .. 'BBddd I4c0 I4c0 I4c0 I4c0 Bc0 Bc0'
+local ROW_FORMAT = ROW_HEAD .. 'BBdddd I4c0 I4c0 I4c0 I4c0 Bc0 Bc0'
 
 local function band_of(priority)
   return string.format('%08x', 0x7fffffff - priority)
@@ -18,14 +18,15 @@ local function name_in(band, seq)
   return string.format('%.8s%013x', band, seq)
 end
 
--- `ahead` and `behind` name its neighbours among the rows with its key.
+-- `ahead` and `behind` name its neighbours among the rows with its key. So that an ack needn't
+-- touch the row behind, it has that one's due time, and `ahead` counts only while it is blocked.
 local function decode_row(packed, name)
-  local seq, count, history, gate, failed, since, due, hold, id, key, slot, group, ahead, behind =
-    struct.unpack(ROW_FORMAT, packed)
+  local seq, count, history, gate, failed, since, due, behind_due, hold, id, key, slot, group,
+    ahead, behind = struct.unpack(ROW_FORMAT, packed)
   return {
     name = name, gate = gate == 1, failed = failed == 1, count = count,
     seq = seq, since = since, due = due, hold = hold, id = id, key = key, slot = slot,
-    group = group, history = history, ahead = ahead, behind = behind,
+    group = group, history = history, ahead = ahead, behind = behind, behind_due = behind_due,
   }
 end
 
@@ -33,7 +34,7 @@ local function encode_row(row)
   local id, key, slot, group, history = row.id, row.key, row.slot, row.group, row.history
   return struct.pack(
     ROW_FORMAT, row.seq, row.count, #history, history, row.gate and 1 or 0, row.failed and 1 or 0,
-    row.since, row.due, row.hold, #id, id, #key, key, #slot, slot, #group, group,
+    row.since, row.due, row.behind_due, row.hold, #id, id, #key, key, #slot, slot, #group, group,
     #row.ahead, row.ahead, #row.behind, row.behind)
 end
 
@@ -48,6 +49,6 @@ local function new_row(count, since)
   return {
     name = '', gate = false, failed = false, count = count, seq = 0, since = since,
     due = 0, hold = 0, id = '', key = '', slot = '', group = '', history = '', ahead = '',
-    behind = '',
+    behind = '', behind_due = 0,
   }
 end

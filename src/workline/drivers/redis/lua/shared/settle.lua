@@ -63,16 +63,6 @@ local function claim_order(lifo)
   end
 end
 
--- A claim's rows, read together with those that wait behind them for a key.
-local function rows_of(q, claim)
-  local rows, behind = get_many(q.stores.rows, claim.names), {}
-  for i = 1, #rows do
-    if rows[i].behind ~= '' then behind[#behind + 1] = rows[i].behind end
-  end
-  get_many(q.stores.rows, behind)
-  return rows
-end
-
 -- Walk rows and verdicts together, both in order of seq, and cut rows at the verdicts' edges.
 -- Returns the rows that are left, and how many messages were settled as started and as not.
 local function judge(q, rows, verdicts)
@@ -104,7 +94,7 @@ local function settle(q, token, verdicts, busy, if_expired)
   local claim = get(claims, token)
   if not claim or claim.queue ~= q.name then return false end
   if if_expired and score(leases, token) > NOW then return false end
-  local rows = rows_of(q, claim)
+  local rows = get_many(q.stores.rows, claim.names)
   local shuffled = claim.lifo or priority_of(rows[1]) ~= priority_of(rows[#rows])
   if shuffled then table.sort(rows, by_seq) end
   local left, started, unstarted = judge(q, rows, verdicts)
