@@ -9,12 +9,25 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, cast
 
+from msgspec import msgpack
+
 from workline.drivers.base import Driver
+from workline.drivers.records import Reply, Settlement
 
 #: These need no connection, or must be the worker's own.
 _LOCAL = frozenset({"name", "location", "now", "require", "sharded", "watch"})
+
+
+def _unpack(kind: type[object], packed: bytes) -> object:
+    return msgpack.decode(packed, type=kind)
+
+
+# These hold thousands of small records, which pickle would take one by one.
+for _kind in (Reply, Settlement):
+    ForkingPickler.register(_kind, lambda record: (_unpack, (type(record), msgpack.encode(record))))
 
 
 class _Remote:

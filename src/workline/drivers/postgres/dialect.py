@@ -18,7 +18,7 @@ _NOTATION = {
     "IN $EACH": "= ANY (?)",
     "$LOCK": "FOR UPDATE",
     "$SEQ": "(seq + 0)",
-    "$IN_ORDER": "count > 0",
+    "$IN_ORDER": "count > 0 AND state <> 'c'",
     "$BY_DUE": "state = 'd' AND due > 0",
     "$NOW": "date_part('epoch', clock_timestamp())",
     "$LONGEST_RUN": str(LONGEST_RUN),

@@ -96,8 +96,11 @@ CREATE TABLE "@claims" (
     expires float8 NOT NULL,
     lifo    boolean NOT NULL,
     limited boolean NOT NULL,
-    seqs    bytea NOT NULL
+    packed  bytea NOT NULL
 ) WITH ($CHURN)
+
+-- name: claims_uncompressed
+ALTER TABLE "@claims" ALTER packed SET STORAGE EXTERNAL
 
 -- name: starts
 CREATE TABLE "@starts" (

@@ -127,11 +127,14 @@ SELECT wanted FROM unnest(?1::text[]) AS wanted WHERE (
     SELECT 1 FROM "@messages" WHERE queue = ?2 AND key = wanted AND key <> '' AND NOT gate LIMIT 1
 ) IS NOT NULL
 
--- name: blocked_heads
-SELECT head.* FROM unnest(?1::text[]) AS wanted, LATERAL (
-    SELECT $ROW FROM "@messages" WHERE queue = ?2 AND key = wanted AND key <> '' AND NOT gate
-    ORDER BY $SEQ LIMIT 1
-) AS head WHERE state = 'b'
+-- name: unblock_heads
+UPDATE "@messages" SET state = CASE WHEN due > ?3 THEN 'd' ELSE 'r' END
+WHERE state = 'b' AND seq = ANY (ARRAY(
+    SELECT (
+        SELECT seq FROM "@messages" WHERE queue = ?2 AND key = wanted AND key <> '' AND NOT gate
+        ORDER BY $SEQ LIMIT 1
+    ) FROM unnest(?1::text[]) AS wanted
+)) RETURNING state
 
 -- name: write_note
 INSERT INTO "@notes" (kind, name, value, expires)

@@ -45,9 +45,9 @@ def advance(ledger: Ledger) -> None:
     while ledger.released_keys:
         queue, keys = ledger.released_keys.popitem()
         tables.lock(queue, keys)
-        heads = ledger.select("blocked_heads", tables.array(keys), queue)
-        ledger.shift([head for head in heads if head.due <= ledger.now], READY)
-        ledger.shift([head for head in heads if head.due > ledger.now], DELAYED)
+        states = tables.run("unblock_heads", tables.array(keys), queue, ledger.now)
+        for state in (READY, DELAYED):
+            ledger.recount(queue, BLOCKED, state, states.count((state,)))
 
 
 def break_groups(ledger: Ledger, members: Iterable[Stored]) -> None:

@@ -3,8 +3,10 @@
 from math import inf
 
 from msgspec import Struct, json
+from msgspec.structs import astuple
 
-from workline.drivers.records import Claim, Limits, Piece, Reply, Want, in_force
+from workline.drivers.records import Limits, Reply, Want, in_force
+from workline.drivers.sql.claims import ClaimRow, pack
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sql.tables import CLAIMED, DELAYED, LIMITS, READY, Stored
 
@@ -53,12 +55,9 @@ def set_queue(ledger: Ledger, queue: str, statement: str, value: object) -> None
     ledger.tables.write(statement, value, queue)
 
 
-def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
-    """Make a claim, or return the one that has this token already."""
+def claim(ledger: Ledger, queue: str, want: Want, info: QueueRow) -> Reply:
+    """Make a claim on a queue, of which `info` has just been read."""
     tables, now = ledger.tables, ledger.now
-    if existing := read_claims(ledger, "claims_named", tables.array([want.token])):
-        return Reply(claim=existing[0], retry_in=0.0)
-    info = read_queue(ledger, queue)
     if info.declared is None and want.declared is not None:
         info.declared = json.encode(want.declared)
         set_queue(ledger, queue, "set_declared", info.declared)
@@ -73,14 +72,14 @@ def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
     places = limits.max_running - info.claimed if limits.max_running else inf
     starts = limits.rate - _starts_in_window(ledger, queue, info) if limits.rate else inf
     room = int(min(want.count, places, starts, info.ready))
-    lifo, limited = bool(limits.lifo), bool(limits.rate)
+    lifo = bool(limits.lifo)
     rows = _take(ledger, queue, room, want.size, lifo)
     taken = sum([row.count for row in rows])
     reply = Reply()
     if rows:
-        reply.claim = Claim(want.token, queue, _pieces(rows), lifo, limited)
-        seqs = json.encode([row.seq for row in rows])
-        tables.write("insert_claim", want.token, queue, now + want.lease, seqs, lifo, limited)
+        made = ClaimRow(want.token, queue, now + want.lease, lifo, bool(limits.rate), pack(rows))
+        tables.write("insert_claim", *astuple(made))
+        reply.claim = made.present(rows)
         if limits.rate and limits.period:
             tables.write("log_starts", want.token, queue, now + limits.period + want.slack, taken)
             ledger.totals[queue]["started"] += taken
@@ -96,22 +95,10 @@ def claim(ledger: Ledger, queue: str, want: Want) -> Reply:
     return reply
 
 
-def read_claims(ledger: Ledger, statement: str, *values: object) -> list[Claim]:
-    """Read what is left of the claims that a statement selects."""
-    claims = []
-    for token, queue, seqs, lifo, limited in ledger.tables.run(statement, *values):
-        rows = ledger.tables.load(json.decode(seqs))
-        rows.sort(key=lambda row: (row.rank, -row.seq if lifo else row.seq))
-        claims.append(Claim(token, queue, _pieces(rows), bool(lifo), bool(limited)))
-    return claims
-
-
 def promote(ledger: Ledger, queue: str) -> int:
     """Make some due messages ready, and return how many."""
     count = len(ledger.tables.run("promote", queue, ledger.now, PROMOTED_AT_ONCE))
-    if count:
-        ledger.totals[queue][DELAYED] -= count
-        ledger.count(queue, READY, count)
+    ledger.recount(queue, DELAYED, READY, count)
     return count
 
 
@@ -124,7 +111,7 @@ def _take(ledger: Ledger, queue: str, count: int, size: int, lifo: bool) -> list
         last = rows.pop()
         cut = last.seq - count if lifo else last.seq + last.count + count
         rows.append(ledger.split(last, [cut])[1 if lifo else 0])
-    ledger.shift(rows, CLAIMED)
+    ledger.shift(rows, READY, CLAIMED)
     return rows
 
 
@@ -133,7 +120,3 @@ def _starts_in_window(ledger: Ledger, queue: str, info: QueueRow) -> int:
     if lapsed:
         ledger.totals[queue]["started"] -= lapsed
     return info.started - lapsed
-
-
-def _pieces(rows: list[Stored]) -> list[Piece]:
-    return [Piece(row.seq, row.count, row.data, row.history) for row in rows]

@@ -24,17 +24,12 @@ from workline.drivers.records import (
     in_force,
 )
 from workline.drivers.sql.admitting import admit, advance
-from workline.drivers.sql.claiming import (
-    PROMOTED_AT_ONCE,
-    claim,
-    promote,
-    read_claims,
-    read_queue,
-    set_queue,
-)
+from workline.drivers.sql.changing import apply_change
+from workline.drivers.sql.claiming import PROMOTED_AT_ONCE, claim, promote, read_queue, set_queue
+from workline.drivers.sql.claims import ClaimRow, select_claims
 from workline.drivers.sql.inspecting import all_stats, describe, has_due, scan_page
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sql.settling import apply_change, settle
+from workline.drivers.sql.settling import settle
 from workline.drivers.sql.tables import MARKS
 
 T = TypeVar("T")
@@ -69,34 +64,39 @@ class SqlDriver(Driver):
         self, queue: str, settlements: Sequence[Settlement], want: Want | None = None
     ) -> Reply:
         def work(ledger: Ledger) -> Reply:
-            if len(settlements) > 1:
-                _lock_claims(ledger, [each.token for each in settlements])
-            lost = [each.token for each in settlements if not settle(ledger, queue, each)]
-            reply = claim(ledger, queue, want) if want else Reply()
+            tokens = [each.token for each in settlements] + ([want.token] if want else [])
+            claims = _lock_claims(ledger, tokens)
+            lost = [each.token for each in settlements if not settle(ledger, queue, each, claims)]
+            info = read_queue(ledger, queue)
+            if want and want.token in claims:
+                reply = Reply(claim=claims[want.token].load(ledger.tables), retry_in=0.0)
+            else:
+                reply = claim(ledger, queue, want, info) if want else Reply()
             reply.lost = lost
-            if settlements:
-                info = read_queue(ledger, queue)
-                if info.ready and in_force(*info.layers()).max_running:
-                    ledger.woken.add(queue)
+            capped = settlements and in_force(*info.layers()).max_running
+            if capped and read_queue(ledger, queue).ready:
+                ledger.woken.add(queue)
             return reply
 
         return self.transact(Access.WRITE, work)
 
     def renew(self, tokens: Sequence[str], lease: float) -> list[str]:
         def work(ledger: Ledger) -> list[str]:
-            _lock_claims(ledger, tokens)
-            renewed = ledger.tables.run("renew", ledger.now + lease, ledger.tables.array(tokens))
-            kept = {token for (token,) in renewed}
+            kept = _lock_claims(ledger, tokens)
+            ledger.tables.write("renew", ledger.now + lease, ledger.tables.array(kept))
             return [token for token in tokens if token not in kept]
 
         return self.transact(Access.UPKEEP, work)
 
     def abandoned(self, tokens: Sequence[str] | None = None) -> list[Claim]:
         def read(ledger: Ledger) -> tuple[list[Claim], bool]:
-            if tokens is not None:
-                return read_claims(ledger, "claims_named", ledger.tables.array(tokens)), False
-            stale = bool(ledger.tables.run("any_expired_note", ledger.now))
-            return read_claims(ledger, "claims_expired", ledger.now), stale
+            tables = ledger.tables
+            if tokens is None:
+                found = select_claims(tables, "claims_expired", ledger.now)
+            else:
+                found = select_claims(tables, "claims_named", tables.array(tokens))
+            stale = tokens is None and bool(tables.run("any_expired_note", ledger.now))
+            return [each.load(tables) for each in found], stale
 
         claims, stale = self.transact(Access.READ, read)
         if stale:
@@ -167,8 +167,9 @@ def store(ledger: Ledger, entries: Sequence[Entry], mark: Mark | None = None) ->
     return turned_away
 
 
-def _lock_claims(ledger: Ledger, tokens: Sequence[str]) -> None:
-    ledger.tables.write("lock_claims", ledger.tables.array(tokens))
+def _lock_claims(ledger: Ledger, tokens: Sequence[str]) -> dict[str, ClaimRow]:
+    found = select_claims(ledger.tables, "lock_claims", ledger.tables.array(tokens))
+    return {each.token: each for each in found}
 
 
 def _write_note(ledger: Ledger, kind: str, name: str, value: bytes, keep: float) -> None:

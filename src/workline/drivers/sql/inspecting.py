@@ -1,13 +1,22 @@
 """Reading a backlog without claiming it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import inf
 
 from workline.drivers.records import Page, Row, State, Stats, in_force
 from workline.drivers.sql.claiming import read_queue
+from workline.drivers.sql.claims import select_claims
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sql.tables import BEFORE_ALL_RANKS, READY, STATE_NAMES, Stored
+from workline.drivers.sql.tables import (
+    BEFORE_ALL_RANKS,
+    READY,
+    STATE_NAMES,
+    Position,
+    Step,
+    Stored,
+    Tables,
+)
 
 _PAGE_BYTES = 4 * 2**20
 
@@ -64,7 +73,10 @@ def scan_page(
     rank, _, seq = cursor.partition(" ")
     after = (int(rank), int(seq)) if cursor else None
     seqs, size = [], 0
-    steps = ledger.tables.walk(queue, state[0], lifo, limit, after)
+    if state == "claimed":
+        steps = _walk_claimed(ledger.tables, queue, after)
+    else:
+        steps = ledger.tables.walk(queue, state[0], lifo, limit, after)
     for found_rank, found, count, length in islice(steps, limit):
         seqs.append(found)
         cursor = f"{found_rank} {found if lifo else found + count - 1}"
@@ -72,6 +84,13 @@ def scan_page(
             break
     rows = [describe(ledger, row) for row in ledger.tables.load(seqs) if containing in row.data]
     return Page(rows, cursor if seqs and (len(seqs) == limit or size >= _PAGE_BYTES) else None)
+
+
+def _walk_claimed(tables: Tables, queue: str, after: Position | None) -> Iterator[Step]:
+    """Claimed rows are in no index but their claims, which keeps claiming cheap."""
+    rows = [row for claim in select_claims(tables, "claims_on", queue) for row in claim.rows()]
+    seqs = [row.seq for row in rows if after is None or (row.rank, row.seq) > after]
+    return iter(sorted(tables.run("row_sizes", tables.array(seqs))))
 
 
 def describe(ledger: Ledger, row: Stored) -> Row:

@@ -1,7 +1,8 @@
 """Changes to rows within one transaction, with the bookkeeping that each one entails."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Protocol, TypeVar
 
@@ -45,7 +46,7 @@ class Ledger:
         """Store new messages."""
         self.tables.insert(rows)
         for row in rows:
-            self.count(row.queue, row.state, row.count)
+            self._count(row.queue, row.state, row.count)
             self.totals[row.queue]["sent"] += row.count
 
     def remove(self, rows: Sequence[Stored]) -> None:
@@ -59,17 +60,19 @@ class Ledger:
             if row.group:
                 self.released_groups.add(row.group)
 
-    def shift(self, rows: Sequence[Stored], state: str) -> None:
-        """Put rows in another state."""
+    def shift(self, rows: Sequence[Stored], before: str, after: str) -> None:
+        """Take rows of one queue from one state to another."""
         if rows:
-            self.tables.write("set_state", state, self.tables.array([row.seq for row in rows]))
+            self.tables.write("set_state", after, self.tables.array([row.seq for row in rows]))
+            self.recount(rows[0].queue, before, after, sum([row.count for row in rows]))
         for row in rows:
-            self._restate(row, state)
+            row.state = after
 
     def rewrite(self, changes: Sequence[tuple[Stored, str]]) -> None:
         """Put each row in a state, and store its id, due time and history as they now are."""
         for row, state in changes:
-            self._restate(row, state)
+            self.recount(row.queue, row.state, state, row.count)
+            row.state = state
         if changes:
             values = [(row.state, row.id, row.due, row.history, row.seq) for row, _ in changes]
             self.tables.run_many("rewrite_row", values)
@@ -90,22 +93,23 @@ class Ledger:
         return parts
 
     def carve(
-        self, rows: Iterable[Stored], spans: Sequence[S]
-    ) -> Iterator[tuple[Stored, S | None]]:
-        """Split rows along spans, and pair each part with its span. Both are sorted by seq."""
-        at = 0
+        self, rows: Sequence[Stored], spans: Sequence[S]
+    ) -> tuple[list[tuple[Stored, S]], list[Stored]]:
+        """Split rows along spans, both sorted by seq. Returns the parts in one, and the rest."""
+        edges = [edge for span in spans for edge in (span.seq, span.seq + span.count)]
+        within, outside = [], []
         for row in rows:
-            while at < len(spans) and spans[at].seq + spans[at].count <= row.seq:
-                at += 1
-            cuts = []
-            ahead = at
-            while row.count > 1 and ahead < len(spans) and spans[ahead].seq < row.seq + row.count:
-                cuts += [spans[ahead].seq, spans[ahead].seq + spans[ahead].count]
-                ahead += 1
-            for part in self.split(row, cuts) if cuts else (row,):
-                if at < len(spans) and spans[at].seq + spans[at].count <= part.seq:
-                    at += 1
-                yield part, (spans[at] if at < len(spans) and spans[at].seq <= part.seq else None)
+            parts: Sequence[Stored] = (row,)
+            if row.count > 1:
+                first, end = bisect_right(edges, row.seq), bisect_left(edges, row.seq + row.count)
+                parts = self.split(row, edges[first:end])
+            for part in parts:
+                # Past an odd number of edges, a span has begun and not ended.
+                if (passed := bisect_right(edges, part.seq)) & 1:
+                    within.append((part, spans[passed >> 1]))
+                else:
+                    outside.append(part)
+        return within, outside
 
     def waiting_state(self, row: Stored) -> str:
         """The state of a row that nothing blocks."""
@@ -120,11 +124,11 @@ class Ledger:
             failed=row.state == FAILED,
         )
 
-    def count(self, queue: str, state: str, messages: int) -> None:
-        """Count messages into a state."""
-        self.totals[queue][state] += messages
-        if state in (READY, DELAYED):
-            self.woken.add(queue)
+    def recount(self, queue: str, before: str, after: str, messages: int) -> None:
+        """Count messages that have gone from one state to another."""
+        if messages:
+            self.totals[queue][before] -= messages
+            self._count(queue, after, messages)
 
     def write_totals(self) -> None:
         """Write the changes to the queues' totals."""
@@ -132,7 +136,7 @@ class Ledger:
             self.tables.write("tally", *totals.values(), queue)
         self.totals.clear()
 
-    def _restate(self, row: Stored, state: str) -> None:
-        self.totals[row.queue][row.state] -= row.count
-        self.count(row.queue, state, row.count)
-        row.state = state
+    def _count(self, queue: str, state: str, messages: int) -> None:
+        self.totals[queue][state] += messages
+        if state in (READY, DELAYED):
+            self.woken.add(queue)

@@ -1,37 +1,31 @@
-"""Carrying out verdicts on claimed messages, and an operator's changes to the others."""
+"""Carrying out verdicts on claimed messages."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
-from msgspec import json
-from msgspec.structs import replace
-
-from workline.drivers.base import Change
-from workline.drivers.records import Action, Row, Settlement, Verdict
-from workline.drivers.sql.admitting import admit, advance, break_groups, hold_name, slot_holders
+from workline.drivers.records import Action, Settlement, Verdict
+from workline.drivers.sql.admitting import admit, advance, break_groups, hold_name
 from workline.drivers.sql.claiming import set_queue
+from workline.drivers.sql.claims import ClaimRow, pack
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sql.tables import BLOCKED, DELAYED, FAILED, READY, Stored
+from workline.drivers.sql.tables import CLAIMED, FAILED, READY, Stored
 
 Judged = list[tuple[Stored, Verdict]]
 
 
-def settle(ledger: Ledger, queue: str, settlement: Settlement) -> bool:
-    """Apply a settlement, unless its claim is gone. Returns whether it was applied."""
-    tables, token = ledger.tables, settlement.token
-    claims = tables.run("lock_claim", token, queue)
-    if not claims or (settlement.if_expired and claims[0][0] > ledger.now):
+def settle(ledger: Ledger, queue: str, settlement: Settlement, claims: dict[str, ClaimRow]) -> bool:
+    """Apply a settlement to one of these locked claims. Returns False if its claim is gone."""
+    claim = claims.get(settlement.token)
+    if not claim or claim.queue != queue or (settlement.if_expired and claim.expires > ledger.now):
         return False
-    rows = ledger.select("rows", tables.array(json.decode(claims[0][1])))
-    parts = list(ledger.carve(rows, settlement.verdicts))
-    if left := [row.seq for row, verdict in parts if verdict is None]:
-        tables.write("update_claim", json.encode(left), token)
+    judged, left = ledger.carve(claim.rows(), settlement.verdicts)
+    if left:
+        claim.packed = pack(left)
+        ledger.tables.write("update_claim", claim.packed, claim.token)
     else:
-        tables.write("delete_claim", token)
-    if judged := [(row, verdict) for row, verdict in parts if verdict is not None]:
+        ledger.tables.write("delete_claim", claims.pop(claim.token).token)
+    if judged:
         _account(ledger, queue, settlement, judged)
-        _bring_back(ledger, queue, [pair for pair in judged if pair[1].action != Action.ACK])
-        _ack(ledger, queue, [pair for pair in judged if pair[1].action == Action.ACK])
+        ack = Action.ACK
+        _bring_back(ledger, queue, [pair for pair in judged if pair[1].action is not ack])
+        _ack(ledger, queue, [pair for pair in judged if pair[1].action is ack])
         advance(ledger)
     return True
 
@@ -84,72 +78,6 @@ def _bring_back(ledger: Ledger, queue: str, judged: Judged) -> None:
             failed = verdict.action == Action.FAIL
             rewritten.append((row, FAILED if failed else ledger.waiting_state(row)))
     ledger.remove(superseded)
-    ledger.shift(returned, READY)
+    ledger.shift(returned, CLAIMED, READY)
     ledger.rewrite(rewritten)
     break_groups(ledger, [row for row, verdict in judged if verdict.breaks_group])
-
-
-def apply_change(ledger: Ledger, rows: Sequence[Row], change: Change, target: str) -> int:
-    """Make an operator's change, and return how many messages it reached."""
-    rows = [row for row in rows if row.state != "claimed"]
-    seqs = ledger.tables.array([row.seq for row in rows])
-    locked = {stored.seq: stored for stored in ledger.select("lock_rows", seqs)}
-    found = [part for row in rows for part in _still_there(ledger, row, locked.get(row.seq))]
-    found = list({part.seq: part for part in found}.values())
-    if change == "retry":
-        found = _retry(ledger, found)
-    elif change == "move":
-        found = _move(ledger, found, target)
-    else:
-        ledger.remove(found)
-        break_groups(ledger, found)
-    advance(ledger)
-    return sum(row.count for row in found)
-
-
-def _still_there(ledger: Ledger, row: Row, at_its_seq: Stored | None) -> list[Stored]:
-    span = Verdict(Action.RETURN, row.seq, row.entry.count)
-    if at_its_seq and (at_its_seq.queue, at_its_seq.count) == (row.entry.queue, span.count):
-        overlapping = [at_its_seq]
-    else:
-        query = ("rows_between", row.seq, row.seq + span.count, row.entry.queue)
-        overlapping = ledger.select(*query)
-        # A run that another transaction splits meanwhile is missed, until the next look.
-        while (again := ledger.select(*query)) != overlapping:
-            overlapping = again
-    unchanged = [stored for stored in overlapping if stored.state == row.state[0]]
-    return [part for part, inside in ledger.carve(unchanged, [span]) if inside]
-
-
-def _retry(ledger: Ledger, rows: list[Stored]) -> list[Stored]:
-    retried = []
-    for row in rows:
-        if row.state == DELAYED or (row.state == FAILED and _has_room(ledger, row.queue, row)):
-            row.due = ledger.now
-            if row.state == FAILED:
-                row.history = b""
-            if row.gate:
-                ledger.released_groups.add(row.id)
-            retried.append((row, BLOCKED if row.gate else READY))
-            if row.slot:  # The next one's room depends on it.
-                ledger.rewrite(retried[-1:])
-    ledger.rewrite(retried)
-    return [row for row, _ in retried]
-
-
-def _move(ledger: Ledger, rows: list[Stored], target: str) -> list[Stored]:
-    moved = []
-    whole = ledger.tables.load(row.seq for row in rows if row.queue != target)
-    # A row with a slot goes by itself, since the next one's room depends on it.
-    for _, together in groupby(whole, lambda row: row.seq if row.slot else None):
-        if fitting := [row for row in together if _has_room(ledger, target, row)]:
-            entries = [replace(ledger.entry(row), queue=target) for row in fitting]
-            ledger.remove(fitting)
-            admit(ledger, entries)
-            moved += fitting
-    return moved
-
-
-def _has_room(ledger: Ledger, queue: str, row: Stored) -> bool:
-    """Whether a row can wait in a queue without being turned away by its slot."""
-    return not row.slot or bool(row.key) or row.gate or not slot_holders(ledger, queue, [row.slot])

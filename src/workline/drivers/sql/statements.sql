@@ -5,7 +5,7 @@
 --   $LOCK      keeping other transactions off the selected rows
 --   $SEQ, $IN_ORDER, $BY_DUE and INDEXED BY
 --              ways to hold the planner to one index, whatever its statistics say
--- $ROW is a message row's columns without history and data.
+-- $ROW is a message row's columns without history and data, and $CLAIM is a claim's.
 
 -- name: version
 SELECT max(version) FROM "@format"
@@ -25,8 +25,8 @@ DELETE FROM "@messages" WHERE seq IN $EACH
 -- name: set_state
 UPDATE "@messages" SET state = ? WHERE seq IN $EACH
 
--- name: rows
-SELECT $ROW FROM "@messages" WHERE seq IN $EACH ORDER BY seq
+-- name: row_sizes
+SELECT rank, seq, count, length(data) FROM "@messages" WHERE seq IN $EACH
 
 -- name: lock_rows
 SELECT $ROW, history FROM "@messages" WHERE seq IN $EACH ORDER BY seq $LOCK
@@ -75,29 +75,29 @@ WHERE id IN $EACH AND id <> '' AND gate AND state = 'b' AND (
 SELECT count(*) FROM "@messages" INDEXED BY "@messages.group" WHERE grp = ? AND grp <> ''
 
 -- name: insert_claim
-INSERT INTO "@claims" (token, queue, expires, seqs, lifo, limited) VALUES (?, ?, ?, ?, ?, ?)
-
--- name: lock_claim
-SELECT expires, seqs FROM "@claims" WHERE token = ? AND queue = ? $LOCK
+INSERT INTO "@claims" ($CLAIM) VALUES (?, ?, ?, ?, ?, ?)
 
 -- name: lock_claims
 -- In one order, so that two calls on the same claims can't deadlock.
-SELECT 1 FROM "@claims" WHERE token IN $EACH ORDER BY token $LOCK
+SELECT $CLAIM FROM "@claims" WHERE token IN $EACH ORDER BY token $LOCK
 
 -- name: update_claim
-UPDATE "@claims" SET seqs = ? WHERE token = ?
+UPDATE "@claims" SET packed = ? WHERE token = ?
 
 -- name: delete_claim
 DELETE FROM "@claims" WHERE token = ?
 
 -- name: renew
-UPDATE "@claims" SET expires = ? WHERE token IN $EACH RETURNING token
+UPDATE "@claims" SET expires = ? WHERE token IN $EACH
 
 -- name: claims_named
-SELECT token, queue, seqs, lifo, limited FROM "@claims" WHERE token IN $EACH
+SELECT $CLAIM FROM "@claims" WHERE token IN $EACH
+
+-- name: claims_on
+SELECT $CLAIM FROM "@claims" WHERE queue = ?
 
 -- name: claims_expired
-SELECT token, queue, seqs, lifo, limited FROM "@claims" WHERE expires <= ? LIMIT 32
+SELECT $CLAIM FROM "@claims" WHERE expires <= ? LIMIT 32
 
 -- name: log_starts
 INSERT INTO "@starts" AS logged VALUES (?1, ?2, ?3, ?4)

@@ -29,10 +29,13 @@ MARKS: Final = " marks"
 
 #: A place in claim order: (rank, seq). A walk goes on after it.
 Position = tuple[int, int]
+#: What a walk tells of a row: (rank, seq, count, size).
+Step = tuple[int, int, int, int]
 BEFORE_ALL_RANKS: Final = -(2**31) - 1
 _LAST_SEQ = 2**63 - 1
 
 _ROW = "seq, queue, state, rank, count, since, due, id, key, slot, hold, grp, gate"
+_CLAIM = "token, queue, expires, lifo, limited, packed"
 
 
 class Stored(Struct, gc=False):
@@ -120,8 +123,8 @@ class Tables(ABC):
 
     def walk(
         self, queue: str, state: str, lifo: bool, step: int, after: Position | None = None
-    ) -> Iterator[tuple[int, int, int, int]]:
-        """Yield (rank, seq, count, size) for a state's rows in claim order, reading ever more."""
+    ) -> Iterator[Step]:
+        """Go through the rows of a state other than claimed, in claim order, reading ever more."""
         rank, seq = after or (BEFORE_ALL_RANKS, None)
         while True:
             if seq is None:
@@ -146,7 +149,8 @@ def check_format(version: int, known: int) -> None:
 def read_statements(folder: Path) -> str:
     """The text of the shared statements, and of a database's own in this folder."""
     files = [each / "statements.sql" for each in (Path(__file__).parent, folder)]
-    return "\n".join(file.read_text(encoding="utf-8") for file in files).replace("$ROW", _ROW)
+    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    return text.replace("$ROW", _ROW).replace("$CLAIM", _CLAIM)
 
 
 def parse_statements(text: str) -> dict[str, str]:

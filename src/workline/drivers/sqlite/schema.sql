@@ -43,7 +43,7 @@ CREATE TABLE "@messages" (
 )
 
 -- name: in_order
-CREATE INDEX "@messages.order" ON "@messages" (queue, state, rank)
+CREATE INDEX "@messages.order" ON "@messages" (queue, state, rank) WHERE $IN_ORDER
 
 -- name: by_due
 -- Plain messages are in none of the indexes from here on.
@@ -53,10 +53,10 @@ CREATE INDEX "@messages.due" ON "@messages" (queue, due) WHERE state = 'd'
 CREATE INDEX "@messages.id" ON "@messages" (id) WHERE id <> ''
 
 -- name: by_key
-CREATE INDEX "@messages.key" ON "@messages" (queue, key) WHERE key <> '' AND NOT gate
+CREATE INDEX "@messages.key" ON "@messages" (key, queue) WHERE key <> '' AND NOT gate
 
 -- name: by_slot
-CREATE INDEX "@messages.slot" ON "@messages" (queue, slot) WHERE slot <> '' AND NOT gate
+CREATE INDEX "@messages.slot" ON "@messages" (slot, queue) WHERE slot <> '' AND NOT gate
 
 -- name: by_group
 CREATE INDEX "@messages.group" ON "@messages" (grp) WHERE grp <> ''
@@ -68,9 +68,8 @@ CREATE TABLE "@claims" (
     expires REAL NOT NULL,
     lifo    INTEGER NOT NULL,
     limited INTEGER NOT NULL,
-    -- A JSON array of the rows that it still holds.
-    seqs    BLOB NOT NULL
-) WITHOUT ROWID
+    packed  BLOB NOT NULL
+)
 
 -- name: starts
 -- The rate limits' sliding log, one row for each claim.

@@ -65,13 +65,14 @@ SELECT value FROM json_each(?1) AS wanted WHERE EXISTS (
     WHERE queue = ?2 AND key = wanted.value AND key <> '' AND NOT gate
 )
 
--- name: blocked_heads
-SELECT seq, queue, state, rank, count, since, due FROM "@messages" NOT INDEXED WHERE state = 'b' AND seq IN (
+-- name: unblock_heads
+UPDATE "@messages" NOT INDEXED SET state = CASE WHEN due > ?3 THEN 'd' ELSE 'r' END
+WHERE state = 'b' AND seq IN (
     SELECT (
         SELECT seq FROM "@messages" INDEXED BY "@messages.key"
         WHERE queue = ?2 AND key = wanted.value AND key <> '' AND NOT gate ORDER BY seq LIMIT 1
     ) FROM json_each(?1) AS wanted
-)
+) RETURNING state
 
 -- name: write_note
 INSERT INTO "@notes" (kind, name, value, expires) VALUES (?1, ?2, ?3, ?4)

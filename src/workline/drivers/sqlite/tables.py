@@ -35,7 +35,7 @@ _NOTATION = {
     "$EACH": "(SELECT value FROM json_each(?))",
     "$LOCK": "",
     "$SEQ": "seq",
-    "$IN_ORDER AND ": "",
+    "$IN_ORDER": "state <> 'c'",
     "$BY_DUE": "state = 'd'",
 }
 
