@@ -10,7 +10,7 @@ from typing import TypeVar
 from workline.drivers.base import Driver, Watch
 from workline.drivers.sql.driver import Access, SqlDriver
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sqlite.guard import Guard
+from workline.drivers.sqlite.locks import ThreadLock
 from workline.drivers.sqlite.tables import SqliteTables
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class MemoryDriver(SqlDriver):
     location = "memory://"
 
     def __init__(self) -> None:
-        self._guard = Guard(before_fork=lambda: None)
+        self._guard = ThreadLock(before_fork=lambda: None)
         self._tables: SqliteTables | None = None
         self._watches: set[_MemoryWatch] = set()
         self._ahead = 0.0
@@ -52,9 +52,7 @@ class MemoryDriver(SqlDriver):
                 database.execute("PRAGMA secure_delete = OFF")
                 self._tables = SqliteTables(database, "workline")
                 self._tables.create()
-            result, woken = self._tables.transact(
-                "BEGIN", self.now, lambda ledger: (work(ledger), ledger.woken)
-            )
+            result, woken = self._tables.transact("BEGIN", self.now, work)
             for watch in self._watches:
                 watch.hint(woken & watch.queues)
             return result
@@ -74,7 +72,7 @@ class MemoryDriver(SqlDriver):
 
 
 class _MemoryWatch(Watch):
-    def __init__(self, queues: set[str], watches: set["_MemoryWatch"], guard: Guard) -> None:
+    def __init__(self, queues: set[str], watches: set["_MemoryWatch"], guard: ThreadLock) -> None:
         self.queues = queues
         self._watches = watches
         self._lock = guard.lock

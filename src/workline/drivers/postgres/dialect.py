@@ -75,9 +75,8 @@ def _statements(name: str) -> dict[str, bytes]:
 def _translate(text: str, name: str) -> dict[str, str]:
     schema = _quoted(name)
     text = re.sub(r' INDEXED BY "[^"]+"', "", text)
-    for word, meaning in (_NOTATION | {"$SCHEMA": schema, "$CHANNEL": name}).items():
-        text = text.replace(word, meaning)
-    return parse_statements(re.sub(r'"@(\w+)"', rf"{schema}.\1", text))
+    text = re.sub(r'"@(\w+)"', rf"{schema}.\1", text)
+    return parse_statements(text, _NOTATION | {"$SCHEMA": schema, "$CHANNEL": name})
 
 
 def _numbered(sql: str) -> str:

@@ -15,6 +15,8 @@ from workline.drivers.sql.tables import BLOCKED, DELAYED, FAILED, READY, Stored
 def apply_change(ledger: Ledger, rows: Sequence[Row], change: Change, target: str) -> int:
     """Make an operator's change, and return how many messages it reached."""
     rows = [row for row in rows if row.state != "claimed"]
+    for queue in {row.entry.queue for row in rows}:
+        ledger.tables.seal(queue)
     seqs = ledger.tables.array([row.seq for row in rows])
     locked = {stored.seq: stored for stored in ledger.select("lock_rows", seqs)}
     found = [part for row in rows for part in _still_there(ledger, row, locked.get(row.seq))]

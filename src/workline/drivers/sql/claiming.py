@@ -105,6 +105,7 @@ def promote(ledger: Ledger, queue: str) -> int:
 def _take(ledger: Ledger, queue: str, count: int, size: int, lifo: bool) -> list[Stored]:
     if count <= 0:
         return []
+    ledger.tables.seal(queue)
     rows = ledger.tables.first_ready(queue, count, size, lifo)
     count -= sum([row.count for row in rows])
     if count < 0:

@@ -159,9 +159,8 @@ def store(ledger: Ledger, entries: Sequence[Entry], mark: Mark | None = None) ->
         if last is not None and int(last) >= mark.number:
             return {}
         _write_note(ledger, mark.kind, mark.name, b"%d" % mark.number, mark.keep)
-    if len(entries) == 1 and not entries[0].id and ledger.tables.extend(entries[0]):
-        ledger.woken.add(entries[0].queue)
-        return {}
+    if ledger.tables.extend(entries, ledger.now):
+        return {}  # Consumers were woken for the run's first message.
     turned_away = admit(ledger, entries)
     advance(ledger)
     return turned_away

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final
 
@@ -88,9 +88,12 @@ class Tables(ABC):
     def insert(self, rows: Sequence[Stored]) -> None:
         """Store new rows."""
 
-    def extend(self, entry: Entry) -> bool:
-        """Add plain messages to their queue's last run and count them, if that is to be had."""
+    def extend(self, entries: Sequence[Entry], now: float) -> bool:
+        """If these are one run, add it to its queue's last, if that is ready and has room."""
         return False
+
+    def seal(self, queue: str) -> None:  # noqa: B027
+        """Count what `extend` has added. It comes before any other change to a ready run."""
 
     def write(self, statement: str, *values: object) -> None:
         """Run a statement whose rows nobody reads. It may wait to travel with the next one."""
@@ -149,12 +152,13 @@ def check_format(version: int, known: int) -> None:
 def read_statements(folder: Path) -> str:
     """The text of the shared statements, and of a database's own in this folder."""
     files = [each / "statements.sql" for each in (Path(__file__).parent, folder)]
-    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
-    return text.replace("$ROW", _ROW).replace("$CLAIM", _CLAIM)
+    return "\n".join(file.read_text(encoding="utf-8") for file in files)
 
 
-def parse_statements(text: str) -> dict[str, str]:
-    """Split an SQL file at its `-- name: ...` lines."""
+def parse_statements(text: str, notation: Mapping[str, str]) -> dict[str, str]:
+    """Split an SQL file at its `-- name: ...` lines, and spell out the words of its notation."""
     text = re.sub(r"^--(?! name: ).*\n", "", text, flags=re.MULTILINE)
+    for word, meaning in {"$ROW": _ROW, "$CLAIM": _CLAIM, **notation}.items():
+        text = text.replace(word, meaning)
     _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
     return {name: sql.strip() for name, sql in zip(parts[::2], parts[1::2], strict=True)}

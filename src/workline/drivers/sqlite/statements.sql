@@ -1,4 +1,7 @@
 -- SQLite's own statements, in the notation of ../sql/statements.sql.
+--
+-- Single sends are appended to their queue's last run, and not counted until it is sealed, so that
+-- each syncs one page. $UNCOUNTED is how many messages of a queue's row that leaves out.
 
 -- name: has_tables
 SELECT 1 FROM sqlite_master WHERE name = '@format'
@@ -7,8 +10,8 @@ SELECT 1 FROM sqlite_master WHERE name = '@format'
 SELECT name FROM "@queues" ORDER BY name
 
 -- name: queue
-SELECT ready, delayed, blocked, claimed, failed, sent, done, runs, busy, started,
-       paused_until, declared, override
+SELECT ready + $UNCOUNTED, delayed, blocked, claimed, failed, sent + $UNCOUNTED, done, runs, busy,
+       started, paused_until, declared, override
 FROM "@queues" WHERE name = ?
 
 -- name: next_seq
@@ -37,12 +40,14 @@ UPDATE "@messages" SET count = count + ?4, data = CAST(data || x'0a' || ?5 AS BL
 WHERE seq = (
     SELECT max(seq) FROM "@messages" WHERE seq < (SELECT next_seq FROM "@queues" WHERE name = ?1)
 )
-  AND seq + count = (SELECT next_seq FROM "@queues" WHERE name = ?1)
+  AND seq + count >= (SELECT next_seq FROM "@queues" WHERE name = ?1)
   AND state = 'r' AND id = '' AND history = x'' AND rank = ?2 AND since > ?3 - 1
   AND length(data) + length(?5) < 3900
 
--- name: count_extension
-UPDATE "@queues" SET next_seq = next_seq + ?1, ready = ready + ?1, sent = sent + ?1 WHERE name = ?2
+-- name: seal
+UPDATE "@queues"
+SET next_seq = next_seq + $UNCOUNTED, ready = ready + $UNCOUNTED, sent = sent + $UNCOUNTED
+WHERE name = ? AND $UNCOUNTED
 
 -- name: rewrite_row
 UPDATE "@messages" SET state = ?, id = ?, due = ?, history = ? WHERE seq = ?

@@ -37,6 +37,10 @@ _NOTATION = {
     "$SEQ": "seq",
     "$IN_ORDER": "state <> 'c'",
     "$BY_DUE": "state = 'd'",
+    "$UNCOUNTED": """coalesce((
+        SELECT max(0, seq + count - next_seq) FROM "@messages"
+        WHERE seq < next_seq ORDER BY seq DESC LIMIT 1
+    ), 0)""",
 }
 
 
@@ -56,9 +60,7 @@ def _translate(text: str, namespace: str) -> dict[str, str]:
     # SQLite ignores the case of names, so a capital gets a mark of its own.
     marked = re.sub("[A-Z]", r"^\g<0>", namespace)
     prefix = "workline_" if namespace == "workline" else f"workline_{marked}_"
-    for word, meaning in _NOTATION.items():
-        text = text.replace(word, meaning)
-    return parse_statements(text.replace("@", prefix))
+    return parse_statements(text, _NOTATION | {"@": prefix})
 
 
 class SqliteTables(Tables):
@@ -70,8 +72,10 @@ class SqliteTables(Tables):
         self._namespace = namespace
         self._statements = _statements(namespace)
 
-    def transact(self, begin: str, now: Callable[[], float], work: Callable[[Ledger], T]) -> T:
-        """Run `work` in a transaction that the statement `begin` starts."""
+    def transact(
+        self, begin: str, now: Callable[[], float], work: Callable[[Ledger], T]
+    ) -> tuple[T, set[str]]:
+        """Run `work` in a transaction that `begin` starts. Returns that, and the woken queues."""
         cursor = self.cursor
         try:
             cursor.execute(begin)
@@ -83,7 +87,7 @@ class SqliteTables(Tables):
         except BaseException:
             cursor.connection.rollback()
             raise
-        return result
+        return result, ledger.woken
 
     def exist(self) -> bool:
         """Whether the tables are there. Tables from a newer workline are refused."""
@@ -127,6 +131,7 @@ class SqliteTables(Tables):
         return json.encode(list(values)).decode()
 
     def allocate(self, queue: str, counts: Sequence[int]) -> Sequence[int]:
+        self.seal(queue)
         if not (found := self.run("next_seq", queue)):
             self.run("create_queue", queue)
             found = self.run("next_seq", queue)
@@ -137,10 +142,11 @@ class SqliteTables(Tables):
     def insert(self, rows: Sequence[Stored]) -> None:
         self.run_many("insert_row", map(astuple, rows))
 
-    def extend(self, entry: Entry) -> bool:
-        # Single sends share a row, which saves a page at each commit and speeds up the drain.
-        self.run("extend_run", entry.queue, -entry.priority, self.now, entry.count, entry.data)
-        if not self.cursor.rowcount:
+    def extend(self, entries: Sequence[Entry], now: float) -> bool:
+        if len(entries) != 1 or (run := entries[0]).id:
             return False
-        self.run("count_extension", entry.count, entry.queue)
-        return True
+        self.run("extend_run", run.queue, -run.priority, now, run.count, run.data)
+        return bool(self.cursor.rowcount)
+
+    def seal(self, queue: str) -> None:
+        self.run("seal", queue)
