@@ -56,7 +56,7 @@ def test_fast_work_is_claimed_by_many_and_slow_work_singly(local, monkeypatch):
     @local.handler
     def handle(msg: Job):
         if msg.slow:
-            time.sleep(0.015)
+            time.sleep(0.035)
 
     _, sizes = spy(local, monkeypatch)
     local.send_many([Job(0, slow=True)] * 5)

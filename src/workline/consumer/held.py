@@ -34,11 +34,6 @@ class Report(Struct, gc=False):
         """How many of the messages that it settles were never started."""
         return sum([each.count for each in self.settlement.verdicts if not each.started])
 
-    @property
-    def handled(self) -> int:
-        """How many messages of the whole claim were not given back unstarted."""
-        return len(self.marks) - self.marks.count(UNSTARTED) - self.held.given_back
-
 
 class Held(Opened):
     """An opened claim with a mark for each message.
@@ -60,7 +55,9 @@ class Held(Opened):
         self.lost = False
         #: The longest that it took to prepare a call which then came too late for `start_by`.
         self.lag = 0.0
-        self.given_back = 0
+        #: What its queue's count of handled messages stood at when it was claimed.
+        self.handled_before = 0
+        self._counted = 0
         self._verdicts: dict[int, Verdict] = {}
 
     def is_late(self) -> bool:
@@ -111,10 +108,15 @@ class Held(Opened):
         settlement = Settlement(self.token, verdicts, busy)
         return Report(self, settlement, marks, finished == unsettled, now)
 
+    def newly_handled(self, report: Report) -> int:
+        """How many of a report's messages were handled, leaving out those of a failed try."""
+        before, self._counted = self._counted, report.marks.count(DONE) + report.marks.count(JUDGED)
+        return self._counted - before
+
     def confirm(self, report: Report) -> None:
         """Note that the backend has a report that was not the last."""
         self._reported = report.at
-        self.given_back += report.marks.count(UNSTARTED)
+        self._counted = 0
         for index, mark in enumerate(report.marks):
             if mark in (DONE, JUDGED, UNSTARTED):
                 self.marks[index] = SETTLED

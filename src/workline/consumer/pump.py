@@ -15,6 +15,7 @@ from workline.backend import Backend
 from workline.consumer.board import Board, Phase
 from workline.consumer.dispatch import Dispatcher
 from workline.consumer.held import Held, Report
+from workline.consumer.pace import Pace
 from workline.consumer.sources import Rota, Source
 from workline.consumer.suspects import Suspects
 from workline.consumer.until import Progress
@@ -26,12 +27,9 @@ from workline.waiting import Alarm
 
 log = logging.getLogger("workline")
 
-#: This long after a claim, its finished jobs are settled, and those still in line are given back
-#: for other workers.
+#: While jobs are in line, those that have finished are settled this often.
 _TICK = 0.03
-#: Under a rate limit, messages start within this long of the request, plus a round trip or two.
-_START_WITHIN = 0.03
-#: What the limit allows on top of that, for getting from the check into the handler.
+#: What a rate limit allows for getting from the last check into the handler.
 _START_MARGIN = 0.015
 #: How long a shift that is ending waits for the backend to take its last settlements.
 _LAST_WAIT = 10.0
@@ -74,7 +72,7 @@ class Pump:
         self._free_slots = list(range(board.slots))[::-1]
         self._held: dict[str, Held] = {}
         self._request: _Request | None = None
-        self._round_trip = 0.0
+        self._pace = Pace()
         self._deserted = False
 
     def run(self, patient: bool) -> None:
@@ -139,9 +137,9 @@ class Pump:
                 reports.setdefault(held.queue, []).append(report)
                 source = self._rota.sources[held.queue]
                 source.look_at = 0.0  # Settling may release a key, a group or a limit.
+                source.handled += held.newly_handled(report)
                 if report.last:
-                    source.lag = max(held.lag, source.lag * 0.9)
-                    source.measure(report.handled, now - held.began)
+                    source.measure(held, now, self._pace.span(limited=bool(held.start_by)))
         return reports
 
     def _choose(self, now: float, reports: dict[str, list[Report]]) -> _Request | None:
@@ -164,7 +162,7 @@ class Pump:
             return None
         slot = self._free_slots.pop()
         token = self._board.reserve(slot, next(self._numbers), alone)
-        within = _START_WITHIN + 2 * (self._round_trip + source.lag)
+        within = self._pace.start_within(source.lag)
         want = Want(token, int(min(size, self._progress.allowance)), self._backend.lease)
         want.slack, want.declared = within + _START_MARGIN, source.declared
         return _Request(source, want, slot, alone, time.monotonic() + within)
@@ -181,7 +179,7 @@ class Pump:
                 raise
             reply = partly.reply
             reports = [report for report in reports if report.held.token not in partly.unreached]
-        self._round_trip = min(time.monotonic() - began, 1.0)
+        self._pace.note(time.monotonic() - began)
         for report in reports:
             held = report.held
             self._progress.allowance += report.unstarted
@@ -205,6 +203,7 @@ class Pump:
             return False
         held = Held(reply.claim, self._backend.signer, self._board, request.slot, request.start_by)
         self._held[held.token] = held
+        held.handled_before = source.handled
         progress = self._progress
         progress.allowance -= len(held.seqs)
         runnable = 0
@@ -237,7 +236,8 @@ class Pump:
 
     def _give_back(self, now: float) -> None:
         for lanes in self._dispatcher.lanes:
-            if lanes.jobs and now - lanes.offered_at >= _TICK and not self._progress.once:
+            overdue = now >= lanes.offered_at + self._pace.patience
+            if lanes.jobs and overdue and not self._progress.once:
                 for queue in lanes.recall():
                     source = self._rota.sources[queue]
                     source.size, source.stuck_on = 1, lanes
@@ -268,7 +268,7 @@ class Pump:
         wake = now + 1.0
         if ticking:
             waiting = [lanes.offered_at for lanes in self._dispatcher.lanes if lanes.jobs]
-            wake = min(waiting, default=now) + _TICK
+            wake = min(now + _TICK, min(waiting, default=now) + self._pace.patience)
         descriptors: Sequence[int] = ()
         if self._may_claim():
             if self._suspects.source:

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf
 
 from workline.claims import MAX_CLAIM
+from workline.consumer.held import Held
 from workline.consumer.lanes import Lanes
 from workline.drivers.base import Watch
 from workline.drivers.records import Limits
 
-#: A claim is sized to take the handlers about this long.
-CLAIM_SECONDS = 0.02
 _GROWTH = 8
 
 
@@ -23,8 +22,10 @@ class Source:
         self.lanes = lanes
         self.batch = batch
         self.declared = declared
-        #: How many messages its handlers have lately finished in `CLAIM_SECONDS`.
+        #: How many messages its handlers have lately finished in the time that a claim should last.
         self.size = 1
+        #: How many they have finished in all.
+        self.handled = 0
         #: The monotonic time at which a claim is next worth trying.
         self.look_at = 0.0
         #: How long its calls have lately taken to prepare, where a rate limit must allow for that.
@@ -47,9 +48,11 @@ class Source:
         """How many messages to claim."""
         return min(max(self.size, self.room()), MAX_CLAIM)
 
-    def measure(self, messages: int, seconds: float) -> None:
-        """Size the next claim by how long the last one took."""
-        fit = messages * CLAIM_SECONDS / max(seconds, 1e-6)
+    def measure(self, held: Held, now: float, span: float) -> None:
+        """Size the next claim to last for `span`, by what was handled during one that has ended."""
+        self.lag = max(held.lag, self.lag * 0.9)
+        messages = self.handled - held.handled_before
+        fit = messages * span / max(now - held.began, 1e-6)
         self.size = max(1, int(min(fit, max(self.size, messages * _GROWTH))))
 
 
