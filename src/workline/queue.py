@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 from typing import Any
 
@@ -83,9 +83,11 @@ class Queue:
         They are lost if you crash before you are done with them. Typed messages stay in the queue.
         """
         claims = self._claim(count, wait, typed=False)
-        settlements = [Settlement(opened.token, [opened.ack_the_rest()]) for opened, _ in claims]
-        lost = self._backend.driver.exchange(self.name, settlements).lost if claims else []
-        return [v for opened, values in claims if opened.token not in lost for v in values.values()]
+        if claims:
+            # An ack that was sent twice finds its claim gone, so "lost" is no reason to drop any.
+            acks = [Settlement(opened.token, [opened.ack_the_rest()]) for opened, _ in claims]
+            self._backend.driver.exchange(self.name, acks)
+        return list(chain.from_iterable(values.values() for _, values in claims))
 
     def claim(self, count: int = 1, wait: Duration = 0) -> list[Item]:
         """Claim up to `count` items, waiting up to `wait` for the first.

@@ -1,6 +1,7 @@
 """Claiming from a queue by hand, for `Queue.take` and `Queue.claim`."""
 
 import time
+from contextlib import suppress
 from itertools import count as counter
 from math import inf
 from typing import Any
@@ -112,16 +113,21 @@ class Taker:
         self, opened: Opened, count: int, typed: bool
     ) -> tuple[dict[int, Any], list[Verdict]]:
         """Decode up to `count` values, and make verdicts on all the other messages."""
+        envelopes, decode = opened.envelopes, VALUES.decode
+        bodies = [each.body for each in envelopes if not (each.name or each.meta)]
+        if len(bodies) == len(envelopes) <= count:
+            with suppress(ValueError, RecursionError):
+                return dict(enumerate(map(decode, bodies))), []
         values: dict[int, Any] = {}
         verdicts: list[Verdict] = []
         returned: list[int] = []
-        now, decode = self._driver.now(), VALUES.decode
+        now = self._driver.now()
         judge = Judge(now)
-        for index, each in enumerate(opened.envelopes):
+        for index, each in enumerate(envelopes):
             try:
                 if index >= count and len(values) == count:
                     returned.append(opened.seqs[index])
-                elif each.name and each.name in _UNTRUSTED:
+                elif each.name in _UNTRUSTED:
                     verdicts.append(judge.unhandled(opened.delivery(index)))
                 elif each.name and not typed:
                     returned.append(opened.seqs[index])

@@ -6,6 +6,7 @@ from tests.drivers.redis.work import ack, drain, send, want
 from tests.support.proxy import Proxy
 from tests.support.servers import HOST
 from tests.support.waiting import wait_until
+from workline import App
 from workline.drivers.records import Entry, Mark
 from workline.errors import Unavailable
 
@@ -51,6 +52,21 @@ def test_a_resent_exchange_acks_once_and_claims_once(lossy):
     second = driver.exchange("q", [ack(first)], want(1)).claim
     stats = driver.stats()["q"]
     assert (proxy.dropped, second.pieces[0].data, stats.ready, stats.claimed) == (1, b"2", 1, 1)
+
+
+def test_take_returns_its_values_though_its_ack_is_resent(lossy):
+    proxy, driver = lossy
+    queue = App(driver).queue("values")
+    queue.put_many([1, 2])
+    exchange = driver.exchange
+
+    def losing_the_reply_to_acks(name, settlements, want=None):
+        if settlements:
+            proxy.drop_reply()
+        return exchange(name, settlements, want)
+
+    driver.exchange = losing_the_reply_to_acks
+    assert (queue.take(2), proxy.dropped, queue.stats().done) == ([1, 2], 1, 2)
 
 
 def test_forgotten_scripts_are_sent_again(start, connect):
