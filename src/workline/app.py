@@ -20,7 +20,6 @@ from workline.envelope import VALUE, Signer
 from workline.errors import UsageError
 from workline.handlers import HandlerOptions, Registry
 from workline.message import Message, spec_of
-from workline.producer.packing import Parcel, Route
 from workline.queue import Queue
 from workline.scheduler import Cron, Every, Schedule
 from workline.sender import Sender
@@ -226,7 +225,7 @@ class App(Sender):
         else:
             raise UsageError("A schedule needs either every= or cron=. Give one of them.")
         self.driver.require("schedule")
-        self.backend.packer.messages([message], Route(), Parcel())  # A bad one is refused now.
+        self.backend.packer.message(message, {})  # A bad one is refused now.
         if name is None:
             base = f"{spec_of(type(message)).name} {timing}"
             names = (base if number == 1 else f"{base} #{number}" for number in count(1))

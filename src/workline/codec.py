@@ -85,7 +85,10 @@ class Codec:
         """Write values, or raise `InvalidMessage` for one that would not read back as it is."""
         try:
             bodies = list(map(encode, values))
-            if max(map(len, bodies), default=0) > 2 * MAX_DEPTH and any(map(_too_deep, bodies)):
+            together = b"".join(bodies)
+            if b"\n" in together:
+                raise ValueError("a msgspec.Raw value holds a line break, and must be compact JSON")
+            if len(together) > 2 * MAX_DEPTH and _any_too_deep(bodies):
                 raise RecursionError
             copies = list(map(self._read, bodies))
             if copies == values:
@@ -111,6 +114,10 @@ class Codec:
             for path in _missing(json.decode(body), json.decode(again), "$"):
                 raise msgspec.ValidationError(f"Object contains unknown field at `{path}`")
         return value
+
+
+def _any_too_deep(bodies: list[bytes]) -> bool:
+    return max(map(len, bodies)) > 2 * MAX_DEPTH and any(map(_too_deep, bodies))
 
 
 def _too_deep(body: bytes) -> bool:

@@ -105,8 +105,7 @@ class Context(Generic[S]):
         """
         if self.tracer is not nullcontext:
             return self.send_many([message], **options)[0]
-        parcel = self._packer.messages([message], self._packer.route(options), Parcel())
-        return self._follow_with([parcel], options)[0]
+        return self._follow_with([self._packer.message(message, options)], options)[0]
 
     def send_many(
         self, messages: Iterable[Message], /, **options: Unpack[SendOptions]

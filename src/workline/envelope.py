@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct, json
 
 from workline.errors import UsageError
+from workline.forks import PerProcess
 
 VERSION: Final = 1
 MAX_BYTES: Final = 2**20
@@ -88,11 +89,19 @@ class Signer:
 _decode_meta = json.Decoder(Meta).decode
 _decoder = json.Decoder(Envelope)
 _SERIALS = [f"{serial:03x}" for serial in range(4096)]
+#: Drawn ahead, since each call to `urandom` hands the GIL to another sending thread.
+_random_digits: PerProcess[list[str]] = PerProcess(list)
 
 
 def new_ids(count: int) -> list[str]:
     """Make up to 4,096 ids of 26 hex digits: the time in milliseconds, then random ones."""
-    unique = f"{time.time_ns() // 1_000_000:011x}{os.urandom(8).hex()}"
+    drawn = _random_digits.get()
+    try:
+        digits = drawn.pop()
+    except IndexError:
+        digits, *more = os.urandom(512).hex(" ", 8).split()
+        drawn += more
+    unique = f"{time.time_ns() // 1_000_000:011x}{digits}"
     if count == 1:
         return [unique[:26]]
     prefix = unique[:23]

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Literal, dataclass_transform
 import msgspec
 
 from workline import units
-from workline.codec import Codec
+from workline.codec import VALUES, Codec
+from workline.envelope import VALUE
 from workline.errors import InvalidMessage, UsageError
 
 KeyOption = Literal["ordered_by", "latest_by", "unique_by"]
@@ -100,15 +101,20 @@ class Message(msgspec.Struct, metaclass=_MessageType, frozen=True):
     __workline__: ClassVar[Spec]
 
 
+#: The type of a `Queue`'s values.
+PLAIN_VALUE = Spec(Message, VALUE, {})
+PLAIN_VALUE.codec = VALUES
+
+
 def spec_of(cls: type) -> Spec:
     """Return the options of a class whose instance is being sent."""
+    if issubclass(cls, Message):
+        return cls.__workline__
     if issubclass(cls, _MessageType):
         raise InvalidMessage(
             "Can't send a class. Call it, and send that instance of a Message subclass."
         )
-    if not issubclass(cls, Message):
-        raise InvalidMessage(
-            f"Can't send a {cls.__name__}. Send an instance of a Message subclass, "
-            "or use Queue.put for a plain value."
-        )
-    return cls.__workline__
+    raise InvalidMessage(
+        f"Can't send a {cls.__name__}. Send an instance of a Message subclass, "
+        "or use Queue.put for a plain value."
+    )

@@ -10,7 +10,7 @@ from workline.backend import Backend
 from workline.backlog import Status
 from workline.errors import NotFinished, UsageError
 from workline.message import Message
-from workline.producer.packing import Parcel, chunks
+from workline.producer.packing import chunks
 from workline.producer.protocol import SendOptions
 from workline.telemetry import Send, Tracer
 from workline.units import Duration
@@ -39,9 +39,7 @@ class Sender:
         """
         if self.tracer is not nullcontext:
             return self.send_many([message], connection=connection, **options)[0]
-        packer = self.backend.packer
-        parcel = packer.messages([message], packer.route(options), Parcel())
-        return self.backend.store(parcel, connection)[0]
+        return self.backend.store(self.backend.packer.message(message, options), connection)[0]
 
     async def asend(
         self, message: Message, /, *, connection: object = None, **options: Unpack[SendOptions]
@@ -49,8 +47,7 @@ class Sender:
         """Like `send`."""
         if self.tracer is not nullcontext:
             return (await self.asend_many([message], connection=connection, **options))[0]
-        packer = self.backend.packer
-        parcel = packer.messages([message], packer.route(options), Parcel())
+        parcel = self.backend.packer.message(message, options)
         return (await self.backend.astore(parcel, connection))[0]
 
     def send_many(

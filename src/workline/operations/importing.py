@@ -15,7 +15,8 @@ from workline.drivers.records import Entry, Mark
 from workline.errors import Unsupported, UsageError, WorklineError
 from workline.operations import Progress, unwatched
 from workline.operations.lines import VERSION, Heading, decode_line, entry_of
-from workline.producer.packing import CHUNK_BYTES, CHUNK_MESSAGES, add_run
+from workline.producer.packing import CHUNK_BYTES, CHUNK_MESSAGES
+from workline.producer.runs import joined
 
 #: JSON may write a byte of an envelope as six, and a history comes on top.
 _LONGEST_LINE = 8 * envelope.MAX_BYTES
@@ -107,15 +108,15 @@ def _put(driver: Driver, chunk: list[Entry], mark: Mark) -> dict[str, str]:
 
 def _chunks(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
     chunk: list[Entry] = []
-    count = size = 0
+    size = 0
     for entry in entries:
-        add_run(chunk, entry)
-        count, size = count + 1, size + len(entry.data) + len(entry.history)
-        if count == CHUNK_MESSAGES or size >= CHUNK_BYTES:
-            yield chunk
-            chunk, count, size = [], 0, 0
+        chunk.append(entry)
+        size += len(entry.data) + len(entry.history)
+        if len(chunk) == CHUNK_MESSAGES or size >= CHUNK_BYTES:
+            yield joined(chunk)
+            chunk, size = [], 0
     if chunk:
-        yield chunk
+        yield joined(chunk)
 
 
 def _entries(driver: Driver, source: IO[bytes], progress: Progress) -> Iterator[Entry]:

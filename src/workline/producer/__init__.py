@@ -1,1 +1,1 @@
-"""Sending: `packing` turns messages into entries, and `writer` has a driver store them."""
+"""Sending: `packing` turns messages into entries and `runs`, and `writer` stores them."""

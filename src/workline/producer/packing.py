@@ -8,23 +8,20 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from workline import envelope, units
-from workline.codec import VALUES
 from workline.drivers.base import Driver
 from workline.drivers.records import Entry
 from workline.envelope import Meta, Signer
 from workline.errors import InvalidMessage, UsageError
 from workline.keys import SIGNED, key_text
-from workline.message import Message, Spec, spec_of
+from workline.message import PLAIN_VALUE, Message, Spec, spec_of
 from workline.producer.protocol import SendOptions
+from workline.producer.runs import joined, runs_of
 
 T = TypeVar("T")
 
 #: `send_many` stores this much at a time.
 CHUNK_MESSAGES = 2000
 CHUNK_BYTES = 8 * 2**20
-#: A run is rewritten when a claim takes only part of it, so it is kept small.
-_RUN_MESSAGES = 100
-_RUN_BYTES = 16 * 2**10
 
 _NO_META = Meta()
 
@@ -89,27 +86,16 @@ class Packer:
     def messages(self, messages: Sequence[Message], route: Route, parcel: Parcel) -> Parcel:
         """Add up to a chunk of messages to a parcel, and return it."""
         for cls, alike in groupby(messages, type):
-            spec, same = spec_of(cls), list(alike)
-            queue = route.queue or spec.queue
-            priority = spec.priority if route.priority is None else route.priority
-            ids, lines = self._seal(spec.name, spec.codec.encode_all(same), route, parcel)
-            if spec.features or route.delay or route.meta.group or route.gate:
-                entries = _singly(queue, priority, ids, lines, route)
-                self._add_keys(spec, same, entries)
-                parcel.entries += entries
-            else:
-                _add_runs(parcel.entries, queue, priority, lines)
+            self._add(spec_of(cls), list(alike), route, parcel)
         return parcel
+
+    def message(self, message: Message, options: SendOptions) -> Parcel:
+        """Pack one message."""
+        return self._add(spec_of(type(message)), [message], self.route(options), Parcel())
 
     def values(self, values: Sequence[object], route: Route, parcel: Parcel) -> Parcel:
         """Add up to a chunk of plain values to a parcel, and return it."""
-        queue, priority = route.queue or "default", route.priority or 0
-        ids, lines = self._seal(envelope.VALUE, VALUES.encode_all(values), route, parcel)
-        if route.delay:
-            parcel.entries += _singly(queue, priority, ids, lines, route)
-        else:
-            _add_runs(parcel.entries, queue, priority, lines)
-        return parcel
+        return self._add(PLAIN_VALUE, values, route, parcel)
 
     def group(self, members: Iterable[Message], then: Message, route: Route) -> list[Parcel]:
         """Pack a group in chunks. The route is the members'. `then` is last, with its headers."""
@@ -132,23 +118,35 @@ class Packer:
         self.messages([then], Route(meta=meta, gate=gate_id), parcels[-1])
         return parcels
 
-    def _seal(
-        self, name: str, bodies: list[bytes], route: Route, parcel: Parcel
-    ) -> tuple[list[str], list[bytes]]:
+    def _add(self, spec: Spec, items: Sequence[Any], route: Route, parcel: Parcel) -> Parcel:
+        """Add messages of one type."""
+        bodies = spec.codec.encode_all(items)
         ids = [route.gate] if route.gate else envelope.new_ids(len(bodies))
         meta = b"" if route.meta is _NO_META else json.encode(route.meta)
-        lines = envelope.write(ids, name, bodies, meta, self._signer)
+        lines = envelope.write(ids, spec.name, bodies, meta, self._signer)
         size = sum(map(len, lines))
         if size > envelope.MAX_BYTES and (longest := max(map(len, lines))) > envelope.MAX_BYTES:
             raise InvalidMessage(
-                f"{name or 'The value'} was not sent: it takes {longest:,} bytes, and the limit "
-                "is 1 MiB. Store the data elsewhere and send a reference to it."
+                f"{spec.name or 'The value'} was not sent: it takes {longest:,} bytes, and the "
+                "limit is 1 MiB. Store the data elsewhere and send a reference to it."
             )
+        queue = route.queue or spec.queue
+        priority = spec.priority if route.priority is None else route.priority
+        if spec.features or route.delay or route.meta.group or route.gate:
+            delay, group, gate = route.delay, route.meta.group, bool(route.gate)
+            entries = [
+                Entry(queue, line, 1, priority, id, delay, group=group, gate=gate)
+                for id, line in zip(ids, lines, strict=True)
+            ]
+            self._add_keys(spec, items, entries)
+        else:
+            entries = runs_of(queue, priority, lines, size)
         parcel.ids += ids
+        parcel.entries += entries
         parcel.size += size
-        return ids, lines
+        return parcel
 
-    def _add_keys(self, spec: Spec, messages: list[Message], entries: list[Entry]) -> None:
+    def _add_keys(self, spec: Spec, messages: Sequence[Message], entries: list[Entry]) -> None:
         for feature in spec.features:
             self._driver.require(feature)
         if not spec.key_option:
@@ -177,17 +175,18 @@ def chunks(
         pack(batch, route, parcel)
         count, size = len(parcel.ids), parcel.size
         if count >= CHUNK_MESSAGES or size >= CHUNK_BYTES:
-            yield _in_batch(parcel, name)
+            yield _closed(parcel, name)
             parcel = Parcel()
         fits = (CHUNK_BYTES - parcel.size) * count // size + 1
         step = min(CHUNK_MESSAGES - len(parcel.ids), fits)
     if parcel.ids:
-        yield _in_batch(parcel, name)
+        yield _closed(parcel, name)
 
 
-def _in_batch(parcel: Parcel, name: str) -> Parcel:
-    for entry in parcel.entries if name else ():
-        entry.batch = name
+def _closed(parcel: Parcel, batch: str) -> Parcel:
+    parcel.entries = joined(parcel.entries)
+    for entry in parcel.entries if batch else ():
+        entry.batch = batch
     return parcel
 
 
@@ -196,42 +195,3 @@ def _checked_headers(headers: Any) -> dict[str, str]:
         return json.decode(json.encode(dict(headers), order="sorted"), type=dict[str, str])
     except (TypeError, ValueError, RecursionError):
         raise InvalidMessage("headers= must map strings to strings. Convert the others.") from None
-
-
-def _singly(
-    queue: str, priority: int, ids: list[str], lines: list[bytes], route: Route
-) -> list[Entry]:
-    delay, group, gate = route.delay, route.meta.group, bool(route.gate)
-    return [
-        Entry(queue, line, 1, priority, id, delay, group=group, gate=gate)
-        for id, line in zip(ids, lines, strict=True)
-    ]
-
-
-def _add_runs(entries: list[Entry], queue: str, priority: int, lines: list[bytes]) -> None:
-    if len(lines) == 1:
-        length = 1
-    else:
-        length = max(1, min(_RUN_MESSAGES, _RUN_BYTES * len(lines) // sum(map(len, lines))))
-    for start in range(0, len(lines), length):
-        run = lines[start : start + length]
-        entry = Entry(queue, b"\n".join(run), len(run), priority)
-        if entry.data.count(b"\n") >= entry.count:
-            raise InvalidMessage("A msgspec.Raw value holds a line break. Send it as compact JSON.")
-        add_run(entries, entry)
-
-
-def add_run(entries: list[Entry], entry: Entry) -> None:
-    """Append an entry, or join it to the last one if both are plain and small."""
-    if entries and not entry.id:
-        last = entries[-1]
-        if (
-            (last.id, last.queue, last.priority) == ("", entry.queue, entry.priority)
-            and last.batch == entry.batch
-            and last.count + entry.count <= _RUN_MESSAGES
-            and len(last.data) + len(entry.data) < _RUN_BYTES
-        ):
-            data = b"\n".join((last.data, entry.data))
-            entries[-1] = replace(last, data=data, count=last.count + entry.count)
-            return
-    entries.append(entry)

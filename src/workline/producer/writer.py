@@ -5,12 +5,19 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from workline.drivers.base import PATIENCE, Driver, PartlyStored
 from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Entry
 from workline.errors import InvalidMessage, NotConfirmed, Unavailable, UsageError
-from workline.producer.packing import CHUNK_BYTES, Parcel, add_run
+from workline.producer.packing import CHUNK_BYTES, Parcel
+from workline.producer.runs import joined
+
+if TYPE_CHECKING:
+    import asyncio
 
 #: How long a send waits for the writing thread, which may first have to finish another write.
 _WAIT = PATIENCE + 1
@@ -18,27 +25,25 @@ _IDLE_SECONDS = 5.0
 _LINGER = 0.001
 
 
-class _Request:
+class _Request(Struct):
     """A parcel on its way through the writing thread."""
 
-    __slots__ = ("abandoned", "on_loop", "outcome", "parcel", "wake")
-
-    def __init__(self, parcel: Parcel, wake: Callable[[], object], on_loop: bool) -> None:
-        self.on_loop = on_loop
-        self.parcel = parcel
-        self.wake = wake
-        self.abandoned = False
-        self.outcome: dict[str, str] | Exception | None = None
+    parcel: Parcel
+    #: What its sender waits on: a thread on a lock, and a task on a future.
+    lock: "threading.Lock | None" = None
+    future: "asyncio.Future[None] | None" = None
+    abandoned: bool = False
+    outcome: dict[str, str] | Exception | None = None
 
     def ids(self) -> list[str]:
+        if isinstance(self.outcome, dict):
+            return stored_ids(self.parcel, self.outcome)
         if self.outcome is None:
             self.abandoned = True
             raise _not_confirmed(f"The backend didn't answer in {_WAIT:g} s. Check that it is up.")
         if isinstance(self.outcome, Unavailable):
             raise _not_confirmed(self.outcome) from self.outcome
-        if isinstance(self.outcome, Exception):
-            raise self.outcome
-        return stored_ids(self.parcel, self.outcome)
+        raise self.outcome
 
 
 class Writer:
@@ -53,9 +58,9 @@ class Writer:
         #: How many sends were under way at the last write, if that was more than one.
         self._crowd = 0
         self._gathered: SimpleQueue[None] = SimpleQueue()
-        #: Requests that have their outcome. Each thread wakes the next: woken all at once, they
-        #: would go back to sleep on the GIL.
-        self._unwoken: deque[_Request] = deque()
+        #: The locks of threads that have their outcome. Each wakes the next: woken all at once,
+        #: they would go back to sleep on the GIL.
+        self._unwoken: deque[threading.Lock] = deque()
 
     def write(self, parcel: Parcel) -> list[str]:
         """Store a parcel and return its ids. A send that is alone writes from its own thread."""
@@ -68,7 +73,7 @@ class Writer:
                 self._writing.release()
         done = threading.Lock()
         done.acquire()
-        self._submit(request := _Request(parcel, done.release, on_loop=False))
+        self._submit(request := _Request(parcel, done))
         done.acquire(timeout=_WAIT)
         self._wake_next()
         return request.ids()
@@ -79,14 +84,8 @@ class Writer:
 
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-
-        def finish() -> None:
-            if not done.done():
-                done.set_result(None)
-
-        request = _Request(parcel, lambda: loop.call_soon_threadsafe(finish), on_loop=True)
-        self._submit(request)
-        timer = loop.call_later(_WAIT, finish)
+        timer = loop.call_later(_WAIT, _finish, done)
+        self._submit(request := _Request(parcel, future=done))
         try:
             await done
         finally:
@@ -142,37 +141,52 @@ class Writer:
             self._store(requests)
             crowd = len(requests) + self._requests.qsize()
             self._crowd = crowd if crowd > 1 else 0
-        self._unwoken.extend(requests)
+        _wake_tasks([request.future for request in requests if request.future])
+        self._unwoken += [request.lock for request in requests if request.lock]
         self._wake_next()
 
     def _wake_next(self) -> None:
-        with suppress(IndexError):
-            while (request := self._unwoken.popleft()).on_loop:
-                with suppress(RuntimeError):  # Its event loop may have closed.
-                    request.wake()
-            request.wake()
+        try:  # noqa: SIM105 - every sending thread passes here.
+            self._unwoken.popleft().release()
+        except IndexError:
+            pass
 
     def _store(self, requests: list[_Request]) -> None:
-        entries: list[Entry] = []
-        for request in requests:
-            for entry in () if request.abandoned else request.parcel.entries:
-                add_run(entries, entry)
+        wanted = [request.parcel for request in requests if not request.abandoned]
+        entries = joined([entry for parcel in wanted for entry in parcel.entries])
         outcome: dict[str, str] | Exception
         try:
             outcome = self._put(entries) if entries else {}
         except Exception as error:
             outcome = error
-        for request in requests:
-            if len(requests) > 1 and isinstance(outcome, InvalidMessage | UsageError):
-                self._store([request])  # The backend refused one of them, and stored none.
-            else:
+        if len(requests) > 1 and isinstance(outcome, InvalidMessage | UsageError):
+            for request in requests:  # The backend refused one of them, and stored none.
+                self._store([request])
+        elif isinstance(outcome, PartlyStored):
+            for request in requests:
                 request.outcome = _share(outcome, request.parcel)
+        else:
+            for request in requests:
+                request.outcome = outcome
 
 
-def _share(outcome: dict[str, str] | Exception, parcel: Parcel) -> dict[str, str] | Exception:
+def _wake_tasks(futures: "list[asyncio.Future[None]]") -> None:
+    by_loop: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
+    for future in futures:
+        by_loop.setdefault(future.get_loop(), []).append(future)
+    for loop, waiting in by_loop.items():
+        with suppress(RuntimeError):  # It has closed.
+            loop.call_soon_threadsafe(_finish, *waiting)
+
+
+def _finish(*futures: "asyncio.Future[None]") -> None:
+    for future in futures:
+        if not future.done():
+            future.set_result(None)
+
+
+def _share(outcome: PartlyStored, parcel: Parcel) -> dict[str, str] | Exception:
     """What a shared write means for one parcel: it fails only if it needed a shard that is down."""
-    if not isinstance(outcome, PartlyStored):
-        return outcome
     # Runs were joined for the write, so those are told apart only by where they were going.
     unstored = {(entry.id, entry.queue, entry.batch) for entry in outcome.unstored}
     missed = any((entry.id, entry.queue, entry.batch) in unstored for entry in parcel.entries)

@@ -11,7 +11,6 @@ from django.dispatch import receiver
 from workline.app import App
 from workline.integrations.django import options
 from workline.message import Message
-from workline.producer.packing import Parcel
 from workline.producer.protocol import SendOptions
 
 #: The arguments that the app was built with, and the alias of the database that holds its queues.
@@ -32,8 +31,7 @@ def send_on_commit(
     A rollback sends nothing. But if the process dies or the backend is down just after the commit,
     the message is lost. Where the queues are in the database, `connection=` has no such gap.
     """
-    packer = app.backend.packer
-    packer.messages([message], packer.route(options), Parcel())  # A bad one is refused in time.
+    app.backend.packer.message(message, options)  # A bad one is refused in time.
     transaction.on_commit(partial(app.send, message, **options), using)
 
 

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from workline import envelope
 from workline.drivers.memory import MemoryDriver
 from workline.drivers.records import Entry, Mark, Reply, Settlement, Want
 from workline.envelope import Envelope, Signer
-from workline.message import Message
+from workline.message import Message, Spec
 from workline.producer.packing import Packer, Parcel, Route
 from workline.producer.protocol import SendOptions
 
@@ -61,10 +62,10 @@ class NotingPacker(Packer):
         self.classes: dict[str, type[Message]] = {}
         self._stopped_at = stopped_at
 
-    def messages(self, messages: Sequence[Message], route: Route, parcel: Parcel) -> Parcel:
+    def _add(self, spec: Spec, items: Sequence[Any], route: Route, parcel: Parcel) -> Parcel:
         before = len(parcel.ids)
-        super().messages(messages, route, parcel)
-        self.classes.update(zip(parcel.ids[before:], map(type, messages), strict=True))
+        super()._add(spec, items, route, parcel)
+        self.classes.update(zip(parcel.ids[before:], map(type, items), strict=True))
         return parcel
 
     def route(self, options: SendOptions) -> Route:
