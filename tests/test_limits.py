@@ -141,7 +141,7 @@ def test_a_message_that_is_slow_to_decode_still_starts_under_a_limit():
 def test_an_isolated_handler_keeps_to_the_limit_however_long_forks_take(tmp_path, monkeypatch):
     app, ledger, fork = App("memory://"), tmp_path / "starts", os.fork
     app.queue("default", rate="4/second")
-    waits = iter([0.2])
+    waits = iter([0, 0, 0.2])  # The forker, a minder, and then the first call's child.
     monkeypatch.setattr(os, "fork", lambda: time.sleep(next(waits, 0)) or fork())
 
     @app.handler(isolate=True)

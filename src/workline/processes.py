@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -11,7 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from workline.stacks import report_stacks_to
 from workline.verdicts import Trouble
 
 _PR_SET_PDEATHSIG = 1
@@ -31,16 +31,16 @@ def signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def become_child(parent: int, stacks: int) -> None:
-    """In a new child: die with the parent, and write stacks to a descriptor on a crash or request.
+def become_child(parent: int) -> None:
+    """In a new child: die with the parent, and leave it to the parent what signals mean.
 
     On Linux the parent is the thread that forked, so that thread must outlive the child.
     """
     _unlock_streams()
+    signal.set_wakeup_fd(-1)
     # A terminal's Ctrl-C reaches the whole process group, but the parent decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGUSR1, lambda *_: None)
-    report_stacks_to(stacks)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _handled_signals())
     if sys.platform == "linux":
         import ctypes
@@ -50,6 +50,27 @@ def become_child(parent: int, stacks: int) -> None:
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
     if os.getppid() != parent:
         os._exit(1)
+
+
+def fork(work: Callable[[], object]) -> int:
+    """Do `work` in a child that ends with it, and leaves SIGTERM to its parent. Returns the pid."""
+    parent = os.getpid()
+    flush_streams()
+    with signals_held():
+        if pid := os.fork():
+            return pid
+        try:
+            on_sigterm(lambda: None)
+            become_child(parent)
+            work()
+        finally:
+            os._exit(0)
+
+
+def hang_up(descriptor: int) -> None:
+    """End a socket's stream. Closing wouldn't, while a process that a handler forked has a copy."""
+    with suppress(OSError), socket.fromfd(descriptor, 0, 0) as duplicate:
+        duplicate.shutdown(socket.SHUT_RDWR)
 
 
 def flush_streams() -> None:

@@ -1,8 +1,13 @@
 """`isolate=True` brings back whatever became of the child."""
 
+import signal
+
+import psutil
 import pytest
 
 from tests.supervisor.acts import Act, Asked
+from tests.support.processes import is_alive
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("kind", ["plain", "awaited"])
@@ -39,7 +44,7 @@ def test_a_handler_can_terminate_what_it_forks(rig, isolate):
     assert rig.labels("end") == ["parent"]
 
 
-#: Makes sure that a thread is in the middle of a write to stdout at each fork.
+#: Makes sure that a thread is in the middle of a write to stdout at the fork.
 NOISY = """
 import io, os, sys, threading
 from tests.supervisor.shop import app
@@ -54,8 +59,9 @@ class Slow(io.FileIO):
         return super().write(data)
 
 def start_writing():
-    threading.Thread(target=lambda: print("noise", flush=True)).start()
-    writing.wait()
+    if os.getpid() == parent:
+        threading.Thread(target=lambda: print("noise", flush=True)).start()
+        writing.wait()
 
 sys.stdout = io.TextIOWrapper(io.BufferedWriter(Slow(1, "w")))
 os.register_at_fork(before=start_writing, after_in_parent=forked.set)
@@ -68,3 +74,57 @@ def test_a_child_can_print_though_another_thread_was_printing_at_the_fork(rig):
     consumer = rig.python(NOISY, isolate=True)
     assert consumer.wait() == 0
     assert sorted(consumer.output.split()) == ["hello", "noise"]
+
+
+#: One handler holds a lock for as long as an isolated one, which needs that lock, takes to run.
+LOCKED = """
+import threading, time
+from workline import App, Message
+
+app, lock = App("memory://"), threading.Lock()
+
+class Hold(Message): ...
+class Need(Message, keep_result=60): ...
+
+@app.handler
+def hold(msg: Hold):
+    with lock:
+        print(app.result(app.send(Need()), wait=30))
+
+@app.handler(isolate=True)
+def need(msg: Need):
+    return "locked" if lock.locked() else "free"
+
+app.send(Hold())
+app.consumer(concurrency=2).run(until_empty=True)
+"""
+
+
+def test_a_child_inherits_no_lock_from_another_handler(rig):
+    consumer = rig.python(LOCKED)
+    assert consumer.wait() == 0
+    assert consumer.output.split()[-1] == "free"
+
+
+@pytest.mark.parametrize("generations", [1, 2], ids=["minder", "forker"])
+def test_a_worker_outlives_the_processes_that_fork_for_it(rig, generations):
+    rig.send("busy", do="wait")
+    worker = rig.worker(isolate=True)
+    child = psutil.Process(rig.wait_for("start")["pid"])
+    child.parents()[generations - 1].kill()
+    rig.wait_for("start", count=2)
+    wait_until(lambda: not is_alive(child))
+    rig.open("busy")
+    rig.wait_for_counts()
+    assert len(rig.events("up")) == 1, worker
+
+
+def test_an_interrupted_consumer_ends_its_child_and_gives_its_message_back(rig):
+    rig.send("busy", do="wait")
+    consumer = rig.consumer(isolate=True)
+    rig.wait_for("start")
+    family = consumer.children()
+    consumer.signal(signal.SIGINT)
+    consumer.wait()
+    wait_until(lambda: not any(map(is_alive, family)))
+    assert (rig.counts(), rig.queue.peek()[0].attempt) == ({"ready": 1}, 0)

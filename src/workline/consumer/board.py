@@ -111,10 +111,9 @@ class Board:
         """Forget a claim that has ended."""
         self._numbers[slot] = 0
 
-    def time(self, lane: int, slot: int, index: int, deadline: float) -> None:
-        """Set the deadline of the message that a lane is running."""
+    def time(self, lane: int, slot: int, index: int) -> None:
+        """Say which message a lane's deadline will be for."""
         self._timed[lane] = slot * MAX_CLAIM + index
-        self.deadlines[lane] = deadline
 
     def tokens(self) -> list[str]:
         """The open claims."""

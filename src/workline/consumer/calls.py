@@ -1,19 +1,14 @@
-"""One call of a handler: its checks, context, middleware and timeout, and then its verdicts."""
+"""A job that needs more than a bare call: its checks before, and its verdicts after."""
 
-import asyncio
-import inspect
 import logging
 import os
 import time
-from contextlib import ExitStack
-from math import inf
-from typing import Any
 
 from msgspec import Raw
 
-from workline import envelope, processes
+from workline import processes
 from workline.backlog import Outcome
-from workline.codec import encode, encode_finite
+from workline.codec import encode
 from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED
 from workline.consumer.endings import (
     Crashed,
@@ -25,109 +20,43 @@ from workline.consumer.endings import (
     Succeeded,
     ending_for,
 )
+from workline.consumer.held import is_late
+from workline.consumer.invoking import Invocation
 from workline.consumer.jobs import Job, Setting
-from workline.context import Context, end_context
-from workline.control import Reject
 from workline.drivers.records import Action, Verdict
-from workline.envelope import Meta
-from workline.history import BLANK
 from workline.verdicts import Judge
 
 log = logging.getLogger("workline")
 
-#: A handler that the worker can stop by itself gets this long past its timeout to be stopped,
-#: before the supervisor kills the process.
-_LEEWAY = 2.0
-_SUCCEEDED = Succeeded()
-#: The result of a call whose exception a middleware has caught.
-_SWALLOWED = object()
-
 
 class Call:
-    """Takes a job from `begin`, through `run` or `arun`, to `end`."""
+    """Takes a job from `begin`, through running its `invocation`, to `end` or `fail`."""
 
-    __slots__ = (
-        "_began",
-        "_contexts",
-        "_indexes",
-        "_job",
-        "_lane",
-        "_messages",
-        "_metas",
-        "_setting",
-    )
+    __slots__ = ("_began", "_indexes", "_job", "_lane", "_setting", "invocation")
 
     def __init__(self, setting: Setting, job: Job, lane: int) -> None:
+        self.invocation = Invocation(setting, job.handler, lane)
         self._setting = setting
         self._job = job
         self._lane = lane
         self._began = time.monotonic()
-        self._indexes: list[int] = []
-        self._messages: list[Any] = []
-        self._metas: list[Meta] = []
-        self._contexts: list[Context] = []
+        #: Its messages in the claim. `begin` leaves out those that can't run.
+        self._indexes = [job.index, *job.more]
 
     def begin(self) -> bool:
         """Read the messages and set aside those that can't run. Returns whether any can."""
         job, held = self._job, self._job.held
-        indexes = (job.index, *job.more)
-        for index in indexes:
-            held.marks[index] = BATCHED if job.more else RUNNING
-            self._read(index)
-        if held.is_late():
+        self._indexes = list(filter(self._read, self._indexes))
+        if is_late(held.start_by):
             self.end(Late())
             return False
         if self._indexes and job.handler.timeout:
-            self.touch()
+            self._setting.board.time(self._lane, held.slot, self._indexes[0])
+            self.invocation.touch()
         return bool(self._indexes)
 
-    def run(self) -> Succeeded:
-        """Call a plain handler inside the middleware."""
-        function, arguments = self._job.handler.function, self._arguments()
-        if not self._setting.middleware:
-            return self._succeeded(function(*arguments))
-        result = _SWALLOWED
-        with self._middleware():
-            result = function(*arguments)
-        return self._succeeded(result)
-
-    async def arun(self) -> Succeeded:
-        """Await an async handler inside the middleware."""
-        handler, arguments, result = self._job.handler, self._arguments(), _SWALLOWED
-        with self._middleware():
-            if handler.timeout and not handler.isolate:
-                result = await self._within_timeout(arguments)
-            else:
-                result = await handler.function(*arguments)
-        return self._succeeded(result)
-
-    def run_here(self) -> Ending:
-        """In an isolated child, make the call whatever its kind."""
-        if self._job.held.is_late():  # A fork takes its time.
-            return Late()
-        try:
-            return asyncio.run(self.arun()) if self._job.handler.is_async else self.run()
-        except BaseException as exception:
-            return ending_for(exception)
-
-    def adopt(self) -> None:
-        """Stand for a bare job that a lane has called directly, in order to `fail` it."""
-        self._indexes = [self._job.index]
-
-    def touch(self) -> None:
-        """Start the timeout, or start it again."""
-        handler, held = self._job.handler, self._job.held
-        if handler.timeout and self._indexes and held.marks[self._indexes[0]] in (RUNNING, BATCHED):
-            deadline = time.monotonic() + handler.timeout + self._leeway()
-            self._setting.board.time(self._lane, held.slot, self._indexes[0], deadline)
-
-    def time_left(self) -> float:
-        """The seconds until its timeout."""
-        deadline = self._setting.board.deadlines[self._lane]
-        return deadline - self._leeway() - time.monotonic() if deadline else inf
-
     def fail(self, exception: BaseException) -> None:
-        """End with an exception."""
+        """End with an exception. A bare job, which a lane has called itself, needs no `begin`."""
         if os.getpid() != self._setting.pid:
             processes.end_stray_child(exception)
         self.end(ending_for(exception), exception)
@@ -135,13 +64,9 @@ class Call:
     def end(self, ending: Ending, exception: BaseException | None = None) -> None:
         """Give each message its verdict."""
         job, held, indexes = self._job, self._job.held, self._indexes
-        self._indexes = []  # A context that outlives the call can no longer touch it.
-        if job.handler.timeout:
-            self._setting.board.deadlines[self._lane] = 0
-        for context in self._contexts:
-            end_context(context)
+        self.invocation.close()
         if isinstance(ending, Succeeded):
-            self._ack(ending, indexes)
+            self._ack(ending)
             return
         if isinstance(ending, Late):
             held.lag = max(held.lag, time.monotonic() - self._began)
@@ -170,122 +95,37 @@ class Call:
                     )
             held.judge(index, verdict)
 
-    def _read(self, index: int) -> None:
+    def _read(self, index: int) -> bool:
         held, driver = self._job.held, self._setting.driver
-        each = held.envelopes[index]
+        held.marks[index] = BATCHED if self._job.more else RUNNING
+        delivery = held.delivery(index)
         try:
-            meta = each.read_meta()
-            if meta.expires_at is not None and meta.expires_at <= driver.now():
-                return held.judge(index, Judge(driver.now()).expired(held.delivery(index)))
-            self._messages.append(self._job.handler.decode(each.body))
+            meta = delivery.envelope.read_meta()
+            if meta.expires_at is None or meta.expires_at > driver.now():
+                self.invocation.add(delivery, meta)
+                return True
+            verdict = Judge(driver.now()).expired(delivery)
         except Exception as error:
             why = "Its fields don't fit the worker's class."
-            verdict = Judge(driver.now()).unknown(held.delivery(index), why, str(error))
-            return held.judge(index, verdict)
-        self._indexes.append(index)
-        self._metas.append(meta)
-        return None
+            verdict = Judge(driver.now()).unknown(delivery, why, str(error))
+        held.judge(index, verdict)
+        return False
 
-    def _arguments(self) -> tuple[Any, ...]:
-        handler = self._job.handler
-        if self._setting.middleware:
-            self._contexts = list(map(self._context, self._indexes, self._metas))
-        elif handler.takes_context:
-            self._contexts = [self._context(self._indexes[0], self._metas[0])]
-        argument = list(self._messages) if handler.batch else self._messages[0]
-        return (argument, self._contexts[0]) if handler.takes_context else (argument,)
-
-    def _context(self, index: int, meta: Meta) -> Context:
-        setting, held = self._setting, self._job.held
-        attempt = held.histories.get(index, BLANK).attempts + 1
-        last = attempt >= self._job.handler.retries.max_attempts
-        return Context(
-            *(held.envelopes[index].id, held.queue, attempt, last, setting.state, meta),
-            *(setting.packer, setting.board.stopping, self.touch),
-        )
-
-    def _middleware(self) -> ExitStack:
-        stack = ExitStack()
-        try:
-            for middleware in self._setting.middleware:
-                for message, context in zip(self._messages, self._contexts, strict=True):
-                    stack.enter_context(middleware(message, context))
-        except BaseException:
-            with stack:  # Those already entered see the exception too.
-                raise
-            raise
-        return stack
-
-    async def _within_timeout(self, arguments: tuple[Any, ...]) -> Any:
-        loop, handler = asyncio.get_running_loop(), self._job.handler
-
-        timer: asyncio.TimerHandle
-
-        def check() -> None:
-            nonlocal timer
-            if (left := self.time_left()) > 0:
-                timer = loop.call_later(left, check)
-            else:
-                limit.reschedule(loop.time())
-
-        timer = loop.call_later(self.time_left(), check)
-        try:
-            async with asyncio.timeout(None) as limit:
-                return await handler.function(*arguments)
-        except TimeoutError as error:
-            if not limit.expired():
-                raise
-            message = f"The handler timed out after {handler.timeout:g} s."
-            raise TimeoutError(message) from error.__cause__
-        finally:
-            timer.cancel()
-
-    def _leeway(self) -> float:
-        return _LEEWAY if self._job.handler.is_async or self._job.handler.isolate else 0.0
-
-    def _succeeded(self, result: object) -> Succeeded:
-        if result is _SWALLOWED:
-            if len(self._messages) > 1:
-                raise Reject("The batch was cut short.")  # Which has its messages run singly.
-            result = None
-        if result is not None:
-            refuse_unrun(result)
-        elif not self._contexts:
-            return _SUCCEEDED
-        follow_ups = [entry for each in self._contexts for entry in end_context(each).entries]
-        if result is None or not self._job.handler.spec.keep_result:
-            return Succeeded(follow_ups) if follow_ups else _SUCCEEDED
-        try:
-            encoded = encode_finite(result)
-        except (TypeError, ValueError, RecursionError) as error:
-            return Succeeded(follow_ups, result_error=f"its return value is not JSON: {error}.")
-        if len(encoded) > envelope.MAX_BYTES:
-            return Succeeded(follow_ups, result_error="its return value is over 1 MiB.")
-        return Succeeded(follow_ups, encoded)
-
-    def _ack(self, ending: Succeeded, indexes: list[int]) -> None:
-        held, spec = self._job.held, self._job.handler.spec
+    def _ack(self, ending: Succeeded) -> None:
+        held, spec, invocation = self._job.held, self._job.handler.spec, self.invocation
         follow_ups = ending.follow_ups
-        for index, meta in zip(indexes, self._metas, strict=True):
+        for at, index in enumerate(self._indexes):
             if not (follow_ups or spec.keep_result):
                 held.marks[index] = DONE
                 continue
-            verdict = Verdict(Action.ACK, held.seqs[index], follow_ups=follow_ups)
+            delivery = invocation.deliveries[at]
+            verdict = Verdict(Action.ACK, delivery.seq, follow_ups=follow_ups)
             follow_ups = []
             if spec.keep_result:
-                attempt = held.histories.get(index, BLANK).attempts + 1
+                attempt, members = delivery.history.attempts + 1, invocation.metas[at].members
                 value, error = Raw(ending.result), ending.result_error
-                outcome = Outcome(spec.name, held.queue, attempt, value, error, meta.members)
-                verdict.id, verdict.keep = held.envelopes[index].id, spec.keep_result
-                verdict.result = encode(outcome)
+                verdict.id, verdict.keep = delivery.envelope.id, spec.keep_result
+                verdict.result = encode(
+                    Outcome(spec.name, held.queue, attempt, value, error, members)
+                )
             held.judge(index, verdict)
-
-
-def refuse_unrun(result: object) -> None:
-    """Don't take it for success when a handler has only returned the work that it was to do."""
-    if inspect.iscoroutine(result):
-        result.close()
-        raise Reject(
-            "The handler returned a coroutine, which nothing awaited. "
-            "Await it, and make any decorator's wrapper an async def."
-        )

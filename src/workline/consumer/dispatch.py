@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from workline.consumer.board import UNSTARTED
 from workline.consumer.held import Held
 from workline.consumer.jobs import Job, Setting
-from workline.consumer.lanes import Lanes, TaskLanes, ThreadLanes
+from workline.consumer.lanes import Lanes
 from workline.handlers import Handler
 from workline.history import BLANK
 from workline.verdicts import Judge
@@ -18,8 +18,8 @@ class Dispatcher:
         self,
         setting: Setting,
         handlers: Mapping[str, Handler],
-        threads: ThreadLanes,
-        tasks: TaskLanes,
+        threads: Lanes,
+        tasks: Lanes,
     ) -> None:
         self._setting = setting
         self._handlers = handlers

@@ -19,6 +19,11 @@ _IS_DONE, _IS_JUDGED, _IS_UNSTARTED = _only(DONE), _only(JUDGED), _only(UNSTARTE
 _IS_RUNNING = _only(RUNNING, BATCHED)
 
 
+def is_late(start_by: float) -> bool:
+    """Whether a message that started now could break its queue's rate limit."""
+    return 0 < start_by < time.monotonic()
+
+
 class Report(Struct, gc=False):
     """A settlement, and the marks that it was made from."""
 
@@ -59,10 +64,6 @@ class Held(Opened):
         self.handled_before = 0
         self._counted = 0
         self._verdicts: dict[int, Verdict] = {}
-
-    def is_late(self) -> bool:
-        """Whether a message that started now could break the queue's rate limit."""
-        return 0 < self.start_by < time.monotonic()
 
     def judge(self, index: int, verdict: Verdict) -> None:
         """Decide a message's fate, when that is more than a bare ack."""

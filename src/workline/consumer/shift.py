@@ -11,11 +11,14 @@ from msgspec import Struct
 
 from workline.consumer.board import Board, Phase
 from workline.consumer.dispatch import Dispatcher
+from workline.consumer.forker import Forker
 from workline.consumer.jobs import Setting
-from workline.consumer.lanes import Lanes, TaskLanes, ThreadLanes
+from workline.consumer.lanes import Lanes
 from workline.consumer.plan import Plan
 from workline.consumer.pump import Pump
 from workline.consumer.sources import Rota, Source
+from workline.consumer.tasks import TaskLanes
+from workline.consumer.threads import ThreadLanes
 from workline.consumer.until import Progress, Until
 from workline.consumer.upkeep import Upkeep
 from workline.drivers.base import Driver
@@ -50,7 +53,8 @@ class Shift:
         interrupts = () if supervision else (KeyboardInterrupt,)
         middleware = plan.registry.middleware
         self._setting = Setting(driver, backend.packer, self._board, middleware, interrupts)
-        self._threads = ThreadLanes(self._setting, range(plan.threads), self._alarm.ring)
+        self._forker = forker = Forker(self._setting, handlers)
+        self._threads = ThreadLanes(self._setting, range(plan.threads), self._alarm.ring, forker)
         self._tasks = TaskLanes(self._setting, range(plan.threads, lanes), self._alarm.ring)
         self._dispatcher = Dispatcher(self._setting, handlers, self._threads, self._tasks)
         self._setting.recall = self._dispatcher.recall
@@ -143,6 +147,10 @@ class Shift:
         return Source(queue, list(kinds or [self._threads]), batch, self._plan.declared.get(queue))
 
     def _start(self, lanes: range) -> None:
+        if any(
+            each.isolate for queue in self._plan.queues for each in self._plan.handlers_of(queue)
+        ):
+            self._forker.start()
         self._board.phase = Phase.WORKING
         for lane in lanes:
             self._lane_threads.append(self._spawn(f"lane-{lane}", self._threads.work, lane))
@@ -180,6 +188,7 @@ class Shift:
         self._threads.close()
         for thread in self._lane_threads:
             thread.join()
+        self._forker.close()
         self._pump.desert()
         if self._pump_thread:
             self._pump_thread.join()

@@ -12,6 +12,7 @@ from workline.consumer.board import Board
 from workline.consumer.shift import Shift, Supervision
 from workline.errors import WorklineError
 from workline.loading import load_app
+from workline.stacks import report_stacks_to
 from workline.supervisor.orders import Orders
 from workline.supervisor.relay import remote
 
@@ -29,7 +30,8 @@ def work(
 ) -> None:
     """Run one shift. The board says how far it came."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    processes.become_child(parent, stacks.fileno())
+    report_stacks_to(stacks.fileno())
+    processes.become_child(parent)
     try:
         app = load_app(orders.target)  # After a fork, it is imported already.
         logs.configure(orders.log_format)

@@ -4,7 +4,6 @@ A handler that holds the GIL freezes its worker's other threads. If one of those
 SQLite transaction, no process could send or renew until the handler let go.
 """
 
-import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from msgspec import msgpack
 
 from workline.drivers.base import Driver
 from workline.drivers.records import Reply, Settlement
+from workline.processes import hang_up
 
 #: These need no connection, or must be the worker's own.
 _LOCAL = frozenset({"name", "location", "now", "require", "sharded", "watch"})
@@ -64,9 +64,7 @@ class Relay:
 
     def finish(self) -> None:
         """After the worker's death, wait until its last call has taken effect."""
-        # A process that a handler has forked may still hold the other end open.
-        with suppress(OSError), socket.fromfd(self._line.fileno(), 0, 0) as duplicate:
-            duplicate.shutdown(socket.SHUT_RDWR)
+        hang_up(self._line.fileno())
         self._thread.join()
         self._line.close()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,11 +16,8 @@ from workline.message import Message
 
 #: The handlers that are running on the event loop, which share one connection to each database.
 _on_loop: set[Context] = set()
-#: A parent's pools. Its child keeps them unused, so that no finalizer closes their connections.
+#: A parent's pools and connections. Its child keeps them unused, so that no finalizer closes them.
 _inherited: list[object] = []
-_fork = threading.local()
-#: How long a fork waits for the query that an async handler has under way.
-_PARKING_SECONDS = 10
 
 
 def look_after(app: App) -> None:
@@ -29,7 +25,6 @@ def look_after(app: App) -> None:
     app.registry.middleware.insert(0, _renewing)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_close_idle, after_in_child=_start_afresh)
-        os.register_at_fork(before=_park_orm_thread, after_in_parent=_release_orm_thread)
 
 
 @contextmanager
@@ -87,25 +82,6 @@ def _close_idle() -> None:
             connection.close()
 
 
-def _park_orm_thread() -> None:
-    """Hold async handlers' thread between queries, or a child could inherit SQLite's mutex."""
-    parked = threading.Event()
-    released = _fork.released = threading.Event()
-
-    def park() -> None:
-        parked.set()
-        released.wait()
-
-    # Beside async handlers, an isolated one forks from a lane's own thread.
-    if threading.current_thread().name.startswith("workline-lane"):
-        SyncToAsync.single_thread_executor.submit(park)
-        parked.wait(_PARKING_SECONDS)
-
-
-def _release_orm_thread() -> None:
-    _fork.released.set()
-
-
 def _start_afresh() -> None:
     _on_loop.clear()
     SyncToAsync.single_thread_executor = ThreadPoolExecutor(1)  # Its thread has not come along.
@@ -113,3 +89,7 @@ def _start_afresh() -> None:
         pools = getattr(connection, "_connection_pools", {})
         _inherited.extend(pools.values())
         pools.clear()
+        if connection.connection is not None and not connection.in_atomic_block:
+            # From an event loop, `_close_idle` can't see what its thread had opened before.
+            _inherited.append(connection.connection)
+            connection.connection = None

@@ -110,8 +110,8 @@ class Box:
             # As in a worker, it never sees a handler's exception.
             stack.callback(lifespan.__exit__, None, None, None)
             for job, call in stack.enter_context(closing(drain.calls())):
-                with drain.watch(job, call):
-                    call.end(runner.run(call.arun()) if job.handler.is_async else call.run())
+                with drain.watch(job, call) as work:
+                    call.end(runner.run(work.arun()) if job.handler.is_async else work.run())
         return drain.runs
 
     async def adrain(self, *queues: str, raises: bool = True, limit: int = 10_000) -> list[Run]:
@@ -122,8 +122,8 @@ class Box:
             drain.setting.state = await lifespan.__aenter__()
             stack.push_async_callback(lifespan.__aexit__, None, None, None)
             for job, call in stack.enter_context(closing(drain.calls())):
-                with drain.watch(job, call):
-                    call.end(await call.arun() if job.handler.is_async else call.run())
+                with drain.watch(job, call) as work:
+                    call.end(await work.arun() if job.handler.is_async else work.run())
         return drain.runs
 
     def context(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Literal, cast
+from typing import Literal
 
 from msgspec import Struct
 
@@ -15,8 +15,9 @@ from workline.consumer.calls import Call
 from workline.consumer.dispatch import Dispatcher
 from workline.consumer.endings import Paused, Snoozed, ending_for
 from workline.consumer.held import Held
+from workline.consumer.invoking import Invocation
 from workline.consumer.jobs import Job, Setting
-from workline.consumer.lanes import TaskLanes, ThreadLanes
+from workline.consumer.lanes import Lanes
 from workline.drivers.records import Action, Verdict, Want
 from workline.handlers import Registry
 from workline.history import BLANK, read_history
@@ -63,9 +64,8 @@ class Drain:
         self._numbers = count(1)
         self._errors: dict[int, BaseException] = {}
         self.setting = Setting(backend.driver, backend.packer, self._board, registry.middleware, ())
-        # Lanes that never start: only their line of jobs is used, for handlers of both kinds.
-        self._line = line = ThreadLanes(self.setting, range(1), lambda: None)
-        self._dispatcher = Dispatcher(self.setting, self._handlers, line, cast(TaskLanes, line))
+        self._line = line = Lanes(self.setting, range(1), lambda: None)
+        self._dispatcher = Dispatcher(self.setting, self._handlers, line, line)
         self.setting.recall = self._dispatcher.recall
 
     def calls(self) -> Generator[tuple[Job, Call], None, None]:
@@ -84,10 +84,10 @@ class Drain:
                     self._refuse_endless()
 
     @contextmanager
-    def watch(self, job: Job, call: Call) -> Iterator[None]:
+    def watch(self, job: Job, call: Call) -> Iterator[Invocation]:
         """Give a call's exception its verdict, and let it through if the test should see it."""
         try:
-            yield
+            yield call.invocation
         except (Exception, SystemExit) as error:  # Not `pytest.fail`, nor an interruption.
             call.fail(error)
             self._errors |= dict.fromkeys((job.index, *job.more), error)
