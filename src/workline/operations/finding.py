@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from workline.drivers.base import Driver
 from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Stats
-from workline.drivers.sqlite.driver import SqliteDriver
 from workline.errors import UsageError
 
 
 def absence(driver: Driver) -> str:
     """Say where the backend's file should be, if it isn't there. Any call would create it."""
-    if isinstance(driver, SqliteDriver) and not os.path.exists(driver.path):
+    if driver.path and not os.path.exists(driver.path):
         return (
             f"There is no database at {driver.path}. "
             "Run this in the application's folder, or give --url."

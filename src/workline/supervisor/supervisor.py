@@ -17,7 +17,7 @@ from workline.errors import Unavailable, Unsupported
 from workline.metrics import Metrics
 from workline.operations.lookout import Lookout
 from workline.processes import describe_exit
-from workline.supervisor import health, reloading
+from workline.supervisor import reloading
 from workline.supervisor.banner import announce
 from workline.supervisor.keeper import Keeper
 from workline.supervisor.orders import Orders
@@ -76,13 +76,7 @@ class Supervisor:
         self._keeper = Keeper(self._plan, self._live_tokens)
         lookout = Lookout(self._app.driver, self._plan.queues)
         if orders.http:
-            pages = {
-                "/live": health.probe(self._why_dead),
-                "/ready": health.probe(self._why_unready),
-                "/metrics": Metrics(lookout, self._app.namespace).page,
-            }
-            port = health.serve(*orders.http, pages)
-            log.info("Serving %s on http://%s:%d", ", ".join(pages), orders.http[0], port)
+            self._serve_http(*orders.http, lookout)
         if orders.most_workers:
             self._scaler = Scaler(self._plan, orders, lookout, self._pids)
         try:
@@ -98,6 +92,17 @@ class Supervisor:
             reloading.restart()
         log.info("Stopped.")
         return self._exit_code
+
+    def _serve_http(self, host: str, port: int, lookout: Lookout) -> None:
+        from workline.supervisor import health  # It would add 2 MB to every worker.
+
+        pages = {
+            "/live": health.probe(self._why_dead),
+            "/ready": health.probe(self._why_unready),
+            "/metrics": Metrics(lookout, self._app.namespace).page,
+        }
+        port = health.serve(host, port, pages)
+        log.info("Serving %s on http://%s:%d", ", ".join(pages), host, port)
 
     def _has_work(self) -> bool:
         to_come = (self._wanted or self._scaler) and self._stopping_since is None
