@@ -138,7 +138,7 @@ def locate(driver: Driver, message_id: str) -> Row | None:
     """Find one message. A plain one isn't indexed, so that searches every queue's backlog."""
     if row := driver.find(message_id):
         return row
-    needle = b"[%d,%b," % (envelope.VERSION, json.encode(message_id))
+    needle = envelope.opening(message_id)
     # It may be claimed, or given back, meanwhile. Neither move lets it slip past this order.
     states: tuple[State, ...] = ("claimed", "ready", "claimed")
     for queue in driver.stats():

@@ -125,6 +125,11 @@ def write(
     return list(map((b'[1,"%%b","%b",%%b%b]' % (title, tail)).__mod__, pairs))
 
 
+def opening(id: str) -> bytes:
+    """How the envelope with this id begins, for searching stored bytes."""
+    return b"[%d,%b," % (VERSION, json.encode(id))
+
+
 def read(data: bytes, count: int, signer: Signer | None = None) -> list[Envelope]:
     """Read a row of `count` envelopes. One that can't be trusted gets a stand-in name."""
     try:

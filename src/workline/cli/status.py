@@ -56,7 +56,8 @@ def status(
         def look() -> Look:
             if missing := absence(driver):
                 return [], [missing]
-            named = list(known_queues(driver, queues)) if queues else None
+            known = known_queues(driver, queues)
+            named = list(known) if queues else None
             forecasts = list(forecaster.read(named).forecasts.values())
             nothing = f"There are no queues on {driver.location} in the namespace {app.namespace}."
             return forecasts, lost_shards(driver) or ([] if forecasts else [nothing])

@@ -85,6 +85,10 @@ class Driver(ABC):
     relayed: bool = False
     #: Whether it is a driver over drivers.
     sharded: bool = False
+    #: Whether it only keeps messages in line, with no keys, groups, limits or marks.
+    plain: bool = False
+    #: Whether `change` can move a group's members to another queue.
+    moves_members: bool = True
 
     @abstractmethod
     def put(self, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from workline import units
 from workline.drivers.base import Change
 from workline.drivers.records import Row, State
-from workline.errors import UsageError
+from workline.errors import Unsupported, UsageError
 from workline.operations.selection import Selection, count_of, part_of
 from workline.operations.spool import spooling
 
@@ -73,10 +73,14 @@ def _matching(selection: Selection, queue: str, change: Change) -> Iterator[list
 
 def _in_order_sent(selection: Selection, pages: Iterator[list[Row]]) -> Iterator[list[Row]]:
     """Sort rows by seq, which a move gives anew: claim order would put some behind their place."""
+    driver = selection.driver
     with spooling() as spool:
         for page in pages:
-            if any(row.entry.group and row.entry.key for row in page):
-                selection.driver.require("move_keyed_members")
+            if not driver.moves_members and any(r.entry.group and r.entry.key for r in page):
+                raise Unsupported(
+                    f"A {driver.name} can't move a group's members, and the other messages of "
+                    "their keys would overtake them. Let the groups finish first. Nothing was moved."
+                )
             spool.add((0, row) for row in page)
         done, total = 0, spool.count()
         for page in spool.pages():

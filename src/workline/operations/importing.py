@@ -12,7 +12,7 @@ from workline import envelope
 from workline.drivers.base import Driver
 from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Entry, Mark
-from workline.errors import Unsupported, UsageError, WorklineError
+from workline.errors import UsageError, WorklineError
 from workline.operations import Progress, unwatched
 from workline.operations.lines import VERSION, Heading, decode_line, entry_of
 from workline.producer.packing import CHUNK_BYTES, CHUNK_MESSAGES
@@ -49,7 +49,7 @@ def import_backlog(
     """
     with tempfile.TemporaryFile() as checked:
         digest, sizes = hashlib.sha256(), []
-        for chunk in _chunks(_entries(driver, source, checking)):
+        for chunk in _chunks(_entries(source, checking)):
             driver.vet(chunk)
             packed = msgpack.encode(chunk)
             digest.update(packed)
@@ -96,10 +96,7 @@ def _store(
 
 
 def _put(driver: Driver, chunk: list[Entry], mark: Mark) -> dict[str, str]:
-    try:
-        driver.require("schedule")  # Which is what a backend lacks if it can't put with a mark.
-    except Unsupported:
-        # In two steps, an interruption between them repeats this chunk.
+    if driver.plain:  # In two steps, an interruption between them repeats this chunk.
         turned_away = driver.put(chunk)
         driver.note(mark.kind, mark.name, b"%d" % mark.number, mark.keep)
         return turned_away
@@ -119,7 +116,7 @@ def _chunks(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
         yield joined(chunk)
 
 
-def _entries(driver: Driver, source: IO[bytes], progress: Progress) -> Iterator[Entry]:
+def _entries(source: IO[bytes], progress: Progress) -> Iterator[Entry]:
     headings: list[Heading] = []
     queues: set[str] = set()
     gates: set[str] = set()
@@ -153,8 +150,6 @@ def _entries(driver: Driver, source: IO[bytes], progress: Progress) -> Iterator[
             ) from None
         if entry.gate:
             gates.add(entry.id)
-        if entry.id:
-            _require(driver, entry)
         count += 1
         yield entry
     _check_count(headings, count)
@@ -173,14 +168,6 @@ def _heading(text: bytes) -> Heading:
             f"{VERSION}, so it needs an upgrade"
         )
     return heading
-
-
-def _require(driver: Driver, entry: Entry) -> None:
-    if entry.key or entry.slot:
-        keyed = "latest_by" if entry.slot else "ordered_by"
-        driver.require(keyed if entry.key else "unique_by")
-    if entry.group or entry.gate:
-        driver.require("send_group")
 
 
 def _check_count(headings: list[Heading], count: int) -> None:

@@ -4,8 +4,6 @@ import time
 from collections.abc import Sequence
 from math import inf
 
-from msgspec import json
-
 from workline import envelope
 from workline.drivers.base import PATIENCE, Change, Driver, Watch
 from workline.drivers.beanstalkd import changing, listing, notes, storing
@@ -54,6 +52,7 @@ class BeanstalkdDriver(Driver):
     # The supervisor then owns the reservations, so it can touch them while a handler holds the
     # GIL, and settle them knowing what a dead worker was running.
     relayed = True
+    plain = True
 
     def __init__(self, layout: Layout) -> None:
         self.location = layout.location
@@ -119,7 +118,7 @@ class BeanstalkdDriver(Driver):
     def find(self, message_id: str) -> Row | None:
         """Search the failed and delayed messages, and the first of the others. None is indexed."""
         deadline = time.monotonic() + PATIENCE / 2
-        start = b"[%d,%b," % (envelope.VERSION, json.encode(message_id))
+        start = envelope.opening(message_id)
         states: tuple[State, ...] = ("failed", "delayed", "claimed", "ready")
         stats = self.stats()
         for state, queue in [(s, q) for s in states for q in stats if getattr(stats[q], s)]:

@@ -4,18 +4,16 @@ The protocol's only way to wait is a blocking reserve. That would take a job fro
 client on behalf of a process that may be busy, stalled or no longer asking.
 """
 
-import socket
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from workline.drivers.base import Watch
 from workline.drivers.beanstalkd.connection import Connection, deadline_from_now
 from workline.drivers.beanstalkd.layout import Layout
 from workline.drivers.beanstalkd.reports import TubeReport, on_tubes
+from workline.drivers.hints import Hints
 from workline.errors import BackendError
 
 #: The pause between polls, just after a change and after a quiet while.
@@ -26,62 +24,50 @@ _RECONNECT = 0.25
 _UNWANTED = 3.0
 
 
-class TubeWatch(Watch):
-    """A thread that polls, and rings through a pair of sockets."""
+class TubeWatch(Hints):
+    """A thread that polls, for as long as someone asks for hints."""
 
     def __init__(self, layout: Layout, queues: Sequence[str]) -> None:
+        super().__init__(queues)
         self._layout = layout
         self._tubes = {queue: layout.tube(queue) for queue in queues}
-        self._reader, self._writer = socket.socketpair()
-        self._reader.setblocking(False)
-        self._changed = threading.Condition()
-        self._hints: set[str] = set()
+        self._interest = threading.Condition()
         self._asked_at = time.monotonic()
         self._connection: Connection | None = None
         self._seen: dict[str, TubeReport] = {}
-        self._down = self._closed = False
         threading.Thread(target=self._run, name="workline-watch", daemon=True).start()
 
     def descriptors(self) -> Sequence[int]:
-        with self._changed:
-            self._note_interest()
-            return [] if self._down or self._closed else [self._reader.fileno()]
+        self._note_interest()
+        return super().descriptors()
 
     def collect(self) -> Iterable[str]:
-        with self._changed:
-            self._note_interest()
-            hints, self._hints = self._hints, set()
-            if hints:
-                with suppress(OSError):
-                    self._reader.recv(64)
-            return hints
+        self._note_interest()
+        return super().collect()
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._reader.close()
-            self._writer.close()
-            self._changed.notify()
+        super().close()
+        self._note_interest()
 
     def _note_interest(self) -> None:
-        if not self._wanted():
-            self._changed.notify()
-        self._asked_at = time.monotonic()
+        with self._interest:
+            self._asked_at = time.monotonic()
+            self._interest.notify()
 
     def _wanted(self) -> bool:
-        return self._closed or time.monotonic() - self._asked_at < _UNWANTED
+        return self.closed or time.monotonic() - self._asked_at < _UNWANTED
 
     def _run(self) -> None:
         pause, slow = _BRISK, max(_SLOW, _PER_TUBE * len(self._tubes))
-        while not self._closed:
+        while not self.closed:
             try:
                 pause = _BRISK if self._poll() else min(pause * 1.25, slow)
-                self._down = False
+                self.live = True
             except BackendError:
-                pause, self._down = _RECONNECT, True
+                pause, self.live = _RECONNECT, False
             time.sleep(pause)
-            with self._changed:
-                self._changed.wait_for(self._wanted)
+            with self._interest:
+                self._interest.wait_for(self._wanted)
         if self._connection:
             self._connection.close()
 
@@ -96,15 +82,11 @@ class TubeWatch(Watch):
             queue: replace(report, pause_time_left=0)
             for queue, report in zip(self._tubes, reports, strict=True)
         }
-        hints = {
+        self.hint(
             queue
             for queue, report in self._seen.items()
             if report.claimable or _waits(report) != _waits(before.get(queue, TubeReport()))
-        }
-        with self._changed:
-            if hints and not self._hints and not self._closed:
-                self._writer.send(b"!")
-            self._hints |= hints
+        )
         return self._seen != before
 
 

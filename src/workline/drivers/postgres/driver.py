@@ -85,6 +85,10 @@ class PostgresDriver(SqlDriver):
         except Error as error:
             if (error.sqlstate or "").startswith("40"):
                 raise  # The application's own loop for retrying transactions looks for these.
+            if error.sqlstate == "25006":
+                raise UsageError(
+                    "connection= is read-only, or leads to a replica. Pass one that can write."
+                ) from None
             pool.identity = ""
             raise self._address.explain(error) from None
 

@@ -76,9 +76,8 @@ class Link:
         if any(self._fatal):
             raise OperationalError("the server ended the session")
 
-    def notifications(self, timeout: float, alarm: int) -> list[str]:
-        """Wait for notifications, or until `alarm` is readable, and return their payloads."""
-        wait_readable([self.connection.socket, alarm], timeout)
+    def notifications(self) -> list[str]:
+        """The payloads of the notifications that have arrived."""
         self.check()
         return [
             each.extra.decode(errors="replace") for each in iter(self.connection.notifies, None)

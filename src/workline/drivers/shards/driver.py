@@ -49,7 +49,8 @@ class ShardedDriver(Driver):
         self.location = location
         self._layout = layout
         self._first = layout.directory[0].driver
-        self.relayed = self._first.relayed
+        self.relayed, self.plain = self._first.relayed, self._first.plain
+        self.moves_members = not layout.by_queue
         self._limiter = Limiter(layout)
         self._post = Post(layout)
         self._mover = Mover(layout)
@@ -207,11 +208,6 @@ class ShardedDriver(Driver):
             shard.driver.close()
 
     def require(self, feature: str) -> None:
-        if feature == "move_keyed_members" and self._layout.by_queue:
-            raise Unsupported(
-                "A Redis Cluster can't move a group's members, and these would overtake the other "
-                "messages of their keys. Let the groups finish first. Nothing was moved."
-            )
         self._first.require(feature)
 
     def vet(self, entries: Sequence[Entry]) -> None:

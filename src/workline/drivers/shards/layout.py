@@ -8,7 +8,7 @@ from workline.drivers.base import Driver, ShardDown, Watch
 from workline.drivers.records import Mark
 from workline.drivers.shards.health import Shard, ask_each, first_error, ping, roll_call
 from workline.drivers.shards.stamps import Stamps
-from workline.errors import BackendError, Unavailable, Unsupported
+from workline.errors import BackendError, Unavailable
 
 #: After one shard has timed out, the others get this long to show that they answer.
 _ROLL_CALL = 0.5
@@ -25,13 +25,9 @@ class Layout:
     def __init__(self, drivers: Sequence[Driver], names: list[str]) -> None:
         #: The shards that hold stamps and notes. The first is their home.
         self.directory = [self._shard(each, str(at), at) for at, each in enumerate(drivers)]
-        self._stamps: Stamps | None = Stamps(self.directory, names)
         #: Without keys, groups and limits, nothing has to be on one shard rather than another.
-        self.is_plain = False
-        try:
-            drivers[0].require("send_group")
-        except Unsupported:
-            self._stamps, self.is_plain = None, True
+        self.is_plain = drivers[0].plain
+        self._stamps = None if self.is_plain else Stamps(self.directory, names)
 
     def open(self) -> None:
         """Check the stamps, if this process hasn't yet."""
