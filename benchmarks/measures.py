@@ -84,7 +84,8 @@ def idle(trial: Trial) -> Figures:
     before = _cpu_seconds(worker)
     time.sleep(trial.job.seconds)
     cpu = 100 * (_cpu_seconds(worker) - before) / trial.job.seconds
-    return {"cpu": cpu, "memory": _memory(worker)}
+    supervisor, child = (process.memory_info().rss / MB for process in _family(worker))
+    return {"cpu": cpu, "memory": child, "supervisor memory": supervisor}
 
 
 def import_time(trial: Trial) -> Figures:

@@ -19,6 +19,7 @@ FIGURES = {
     "import": " ms",
     "bytes": " B",
     "memory": " MB",
+    "supervisor memory": " MB",
     "cpu": "%",
     "memory growth": "%",
     "descriptors growth": "%",

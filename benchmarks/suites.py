@@ -113,9 +113,7 @@ def _sends(backend: str, times: float, *, against_bare: bool = False) -> Iterato
 
 def _pick_up(backend: str, rivals: tuple[Cell, ...], times: float, *beside: Cell) -> Row:
     def idle(*cells: Cell) -> tuple[Cell, ...]:
-        return tuple(
-            Cell(measures.pick_up, replace(c.job, count=100), c.label, once=True) for c in cells
-        )
+        return tuple(Cell(measures.pick_up, replace(c.job, count=100), c.label) for c in cells)
 
     [workline] = idle(ours(backend, 0))
     return Row("idle pick-up", "pick-up", workline, idle(*rivals), times, idle(*beside))
@@ -129,7 +127,7 @@ def headline() -> Iterator[Row]:
     plain = ("redis", 1_000_000, measures.operation)
     loop = bare(*plain, way="put_take")
     yield Row("put_many and take", "rate", ours(*plain, way="put_take"), (loop,), 0.4)
-    yield _pick_up("redis", DRAINS["redis"], 1.5)
+    yield _pick_up("redis", DRAINS["redis"], 1.5, bare("redis", 0))
     waiting = tuple(
         replace(peer, measure=measures.footprint, once=True) for peer in DRAINS["redis"]
     )
@@ -207,6 +205,7 @@ def size() -> Iterator[Row]:
         idle = ours(backend, 1, measures.idle, seconds=10, once=True)
         yield Row("idle CPU", "cpu", idle, target=1)
         yield Row("idle memory", "memory", idle, target=50)
+        yield Row("idle memory, supervisor", "supervisor memory", idle)
     yield Row("import", "import", ours("memory", 1, measures.import_time, once=True), target=60)
 
 

@@ -2,11 +2,13 @@
 
 import hmac
 import json
+import os
 
 import pytest
 
 from tests.support.apps import Job, counts, drain, numbers, put_bytes, record
 from workline import App, Message, UsageError
+from workline.envelope import new_ids
 
 
 def stored(app):
@@ -143,3 +145,16 @@ def test_an_unsigned_send_neither_replaces_a_signed_message_nor_takes_its_key(ap
 def test_a_secret_that_would_protect_nothing_is_refused(secret):
     with pytest.raises(UsageError, match="secret= is empty or isn't text"):
         App("memory://", secret=secret)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_draws_random_digits_of_its_own():
+    new_ids(1)
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        os.write(writer, new_ids(1)[0].encode())
+        os._exit(0)
+    os.waitpid(pid, 0)
+    os.close(writer)
+    with open(reader) as theirs:
+        assert theirs.read()[11:] != new_ids(1)[0][11:]

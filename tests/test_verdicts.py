@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.apps import LONG, Job, counts, drain, numbers, raising, record
 from workline import App, Message, PauseQueue, Reject, Snooze, UsageError
-from workline.verdicts import default_backoff
+from workline.claims.verdicts import default_backoff
 
 HOUR = 3600
 

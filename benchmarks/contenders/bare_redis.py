@@ -34,6 +34,8 @@ def send_many(orders: list[Order]) -> None:
 
 
 def work() -> None:
+    while JOB.trace:  # The floor of a pick-up: no claim, and nothing to ack.
+        handle_all(call("BLPOP", "ready", 0)[1:])
     script = call("SCRIPT", "LOAD", EXCHANGE)
     while bodies := call("EVALSHA", script, 0, BATCH):
         handle_all(bodies)

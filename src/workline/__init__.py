@@ -15,8 +15,6 @@ from typing import TYPE_CHECKING
 
 from workline.app import App
 from workline.backlog import Progress, Status
-from workline.context import Context
-from workline.control import PauseQueue, Reject, Snooze
 from workline.drivers.base import Driver
 from workline.drivers.records import Stats
 from workline.errors import (
@@ -31,6 +29,8 @@ from workline.errors import (
     UsageError,
     WorklineError,
 )
+from workline.handling.context import Context
+from workline.handling.control import PauseQueue, Reject, Snooze
 from workline.message import Message
 from workline.producer.protocol import Producer, SendOptions
 from workline.queue import Item, Queue

@@ -12,23 +12,23 @@ from msgspec import UNSET, UnsetType, structs
 
 from workline import telemetry, units
 from workline.backend import Backend
-from workline.context import Context
+from workline.claims.verdicts import Backoff, default_backoff
 from workline.drivers import open_driver, open_shards
 from workline.drivers.base import Driver
 from workline.drivers.records import Limits
 from workline.envelope import VALUE, Signer
 from workline.errors import UsageError
-from workline.handlers import HandlerOptions, Registry
+from workline.handling.context import Context
+from workline.handling.registry import HandlerOptions, Registry
 from workline.message import Message, spec_of
 from workline.queue import Queue
 from workline.scheduler import Cron, Every, Schedule
 from workline.sender import Sender
 from workline.units import Duration
-from workline.verdicts import Backoff, default_backoff
 
 if TYPE_CHECKING:
     from workline.consumer.consumer import Consumer
-    from workline.signatures import M, P, R, Register, TakesMessage, TakesMessageAndContext
+    from workline.handling.protocols import M, P, R, Register, TakesMessage, TakesMessageAndContext
 
 W = TypeVar("W", bound=Callable[[Any, Context], Iterator[None]])
 L = TypeVar("L", bound=Callable[[], Iterator[object] | AsyncIterator[object]])

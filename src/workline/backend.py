@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from workline.drivers.base import Driver
 from workline.envelope import Signer
 from workline.errors import WorklineError
-from workline.forks import PerProcess
 from workline.producer.packing import Packer, Parcel
 from workline.producer.writer import Writer, stored_ids
+from workline.system.forks import PerProcess
 
 
 class Backend:

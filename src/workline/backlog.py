@@ -55,7 +55,7 @@ class Status(Struct, frozen=True, kw_only=True):
     group: Progress | None = None
 
 
-class Outcome(Struct, omit_defaults=True):
+class KeptResult(Struct, omit_defaults=True):
     """What is kept of a message that has succeeded with `keep_result`."""
 
     name: str
@@ -153,7 +153,7 @@ def locate(driver: Driver, message_id: str) -> Row | None:
 def status(driver: Driver, message_id: str) -> Status:
     """Say what is known about a message."""
     row = driver.find(message_id)
-    if row is None and (kept := _outcome(driver, message_id)):
+    if row is None and (kept := _kept_result(driver, message_id)):
         return Status(
             id=message_id,
             state="done",
@@ -185,7 +185,7 @@ def result_now(driver: Driver, message_id: str) -> Any:
         if about.state == "failed":
             raise MessageFailed(f"{about.name} {message_id} has failed: {about.error}")
         raise NotFinished(f"{about.name} {message_id} is still {about.state}. Give a longer wait=.")
-    kept = _outcome(driver, message_id)
+    kept = _kept_result(driver, message_id)
     if kept is None:
         raise NoResult(
             f"No result is kept for {message_id!r}: its class has no keep_result=, or that time "
@@ -205,6 +205,6 @@ def pauses(wait: float) -> Iterator[float]:
         pause = min(pause * 1.5, 0.1)
 
 
-def _outcome(driver: Driver, message_id: str) -> Outcome | None:
+def _kept_result(driver: Driver, message_id: str) -> KeptResult | None:
     kept = driver.notes("result", message_id).get(message_id)
-    return json.decode(kept, type=Outcome) if kept else None
+    return json.decode(kept, type=KeptResult) if kept else None

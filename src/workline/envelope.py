@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct, json
 
 from workline.errors import UsageError
-from workline.forks import PerProcess
+from workline.system.forks import PerProcess
 
 VERSION: Final = 1
 MAX_BYTES: Final = 2**20

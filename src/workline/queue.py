@@ -11,15 +11,15 @@ from msgspec import Struct
 from workline import backlog, units
 from workline.backend import Backend
 from workline.backlog import Status
-from workline.claims import Delivery, Opened, in_order, spans
+from workline.claims.opened import Delivery, Opened, in_order, spans
+from workline.claims.verdicts import Judge, Trouble
 from workline.drivers.base import Change
 from workline.drivers.records import Action, Limits, Settlement, State, Stats, Verdict
 from workline.errors import UsageError
-from workline.forks import PerProcess
 from workline.producer.packing import Parcel, Route, chunks
+from workline.system.forks import PerProcess
 from workline.taking import Taker
 from workline.units import Duration
-from workline.verdicts import Judge, Trouble
 
 
 class Item(Struct, frozen=True, eq=False):

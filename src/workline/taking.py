@@ -8,13 +8,13 @@ from typing import Any
 
 from workline import envelope
 from workline.backend import Backend
-from workline.claims import MAX_CLAIM, Opened, in_order, spans
+from workline.claims.opened import MAX_CLAIM, Opened, in_order, spans
+from workline.claims.recovery import Sweeper, new_owner
+from workline.claims.verdicts import Judge
 from workline.codec import VALUES
 from workline.drivers.base import Driver, Watch
 from workline.drivers.records import Action, Limits, Settlement, Verdict, Want
-from workline.recovery import Sweeper, new_owner
-from workline.verdicts import Judge
-from workline.waiting import wait_readable
+from workline.system.waiting import wait_readable
 
 #: `take` looks past this many typed messages for values, holding them meanwhile.
 _LOOK_PAST = 10_000

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 
 from msgspec import Struct
 
-from workline.forks import PerProcess
 from workline.message import Message
 from workline.producer.protocol import SendOptions
+from workline.system.forks import PerProcess
 
 #: How long an ending process waits for each reporter.
 FLUSH_SECONDS = 2

@@ -11,7 +11,7 @@ from tests.support.waiting import wait_until
 from workline import App, Context, Message
 from workline.drivers.base import Driver
 from workline.errors import Unavailable
-from workline.waiting import Alarm
+from workline.system.waiting import Alarm
 
 
 class Job(Message):

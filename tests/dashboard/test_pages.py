@@ -11,7 +11,7 @@ from tests.support.servers import RedisServer
 from tests.support.servers.redis_sets import RedisShards
 from tests.support.waiting import wait_until
 from workline import App, Message
-from workline.dashboard import Dashboard, charts, glimpses, jobs
+from workline.dashboard import Dashboard, charts, errands, glimpses
 from workline.forecast.presence import Presence, Running
 from workline.forecast.samples import Sample
 
@@ -134,7 +134,7 @@ def test_reads_are_bounded_and_say_so(shop, site, monkeypatch):
 def test_a_long_change_goes_on_behind_the_page(shop, site, monkeypatch):
     store_failed(shop, "email", ["no"] * 3)
     go_on, change = threading.Event(), shop.driver.change
-    monkeypatch.setattr(jobs, "_PATIENCE", 0)
+    monkeypatch.setattr(errands, "_PATIENCE", 0)
     monkeypatch.setattr(shop.driver, "change", lambda *given: go_on.wait(30) and change(*given))
     page = site.post("/retry?back=/failed")
     assert "Retrying messages" in words(page) and "data-live" in page.text

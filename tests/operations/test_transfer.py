@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.queues import LONG, DriverQueue, run, single
+from tests.support.servers import BeanstalkdServer
 from workline import App, Message, Unsupported, UsageError
 from workline.drivers.memory import MemoryDriver
 from workline.drivers.records import STATES, Entry
@@ -111,12 +112,9 @@ def test_a_gate_is_not_exported_without_its_members():
         import_backlog(MemoryDriver(), io.BytesIO(heading + gate + member))
 
 
-def test_a_backend_without_keys_refuses_before_any_work():
-    class Keyless(MemoryDriver):
-        def require(self, feature):
-            raise Unsupported(feature)
-
-    source, target = MemoryDriver(), Keyless()
+def test_a_backend_without_keys_refuses_before_any_work(cleanup):
+    source, target = MemoryDriver(), App(cleanup.enter_context(BeanstalkdServer()).url).driver
+    cleanup.callback(target.close)
     source.put([run(*map(str, range(2500))), single("last", key="k")])
     with pytest.raises(Unsupported, match="ordered_by"):
         import_backlog(target, exported(source))

@@ -25,7 +25,8 @@ from workline.cli import (
     transfer,
     worker,
 )
-from workline.cli.common import complain, hide_password
+from workline.cli.options import hide_password
+from workline.cli.output import complain
 from workline.errors import InvalidMessage, UsageError, WorklineError
 
 

@@ -7,18 +7,9 @@ import typer
 from typer import Option
 
 from workline.cli import filters
-from workline.cli.common import (
-    AsJson,
-    Namespace,
-    OneQueue,
-    Queues,
-    Url,
-    connect,
-    one_line,
-    plural,
-    print_json,
-)
 from workline.cli.meter import meter
+from workline.cli.options import AsJson, Namespace, OneQueue, Queues, Url, connect
+from workline.cli.output import one_line, plural, print_json
 from workline.drivers.base import Change
 from workline.drivers.records import State
 from workline.errors import UsageError

@@ -5,16 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 from typer.core import TyperCommand
 
-from workline.cli.common import (
-    AsJson,
-    Namespace,
-    Queues,
-    Url,
-    connect,
-    one_line,
-    plural,
-    print_json,
-)
+from workline.cli.options import AsJson, Namespace, Queues, Url, connect
+from workline.cli.output import one_line, plural, print_json
 from workline.errors import BackendError, WorklineError
 from workline.units import parse_duration
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from workline.cli.common import Namespace, Url, connect
+from workline.cli.options import Namespace, Url, connect
 from workline.errors import UsageError
 from workline.extras import needing
 from workline.loading import load_app

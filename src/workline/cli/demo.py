@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from workline.cli import charts
-from workline.cli.common import COLOURS
+from workline.cli.output import COLOURS
 from workline.errors import WorklineError
 
 if TYPE_CHECKING:

@@ -13,19 +13,9 @@ from typer import Argument, Option
 from workline import backlog
 from workline.backlog import Status
 from workline.cli import filters
-from workline.cli.common import (
-    AsJson,
-    Namespace,
-    Queues,
-    Url,
-    complain,
-    connect,
-    one_line,
-    print_json,
-    print_table,
-    to_json,
-)
 from workline.cli.meter import meter
+from workline.cli.options import AsJson, Namespace, Queues, Url, connect
+from workline.cli.output import complain, one_line, print_json, print_table, to_json
 from workline.drivers.records import STATES
 from workline.errors import WorklineError
 from workline.logs import printable

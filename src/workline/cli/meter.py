@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from workline.operations import Progress
+from workline.operations import OnProgress
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -16,8 +16,8 @@ _QUIET = 0.3
 
 
 @contextmanager
-def meter(label: str) -> Iterator[Progress]:
-    """Yield a `Progress` that draws on stderr, and clear it afterwards. A total of 0 is unknown."""
+def meter(label: str) -> Iterator[OnProgress]:
+    """Yield what draws the progress on stderr, and clear it afterwards. A total of 0 is unknown."""
     shows_at = time.monotonic() + _QUIET
     bars: list[Bar] = []
     with ExitStack() as stack:

@@ -8,13 +8,14 @@ from typer import Option
 
 from workline import units
 from workline.cli import charts
-from workline.cli.common import AsJson, complain, plural, print_json, print_table
+from workline.cli.options import AsJson
+from workline.cli.output import complain, plural, print_json, print_table
 from workline.errors import UsageError
 
 if TYPE_CHECKING:
     from fractions import Fraction
 
-    from workline.forecast.planning import Minute, Outlook, Plan
+    from workline.forecast.planning import Load, Minute, Outlook
 
 
 def plan(
@@ -36,13 +37,13 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Work out a backlog and the workers it needs, before there is a queue."""
-    from workline.forecast.planning import Plan
+    from workline.forecast.planning import Load
 
     if arrivals is None and not backlog:
         raise UsageError("There is nothing to plan for. Give --backlog, --arrivals or both.")
     if workers is not None and within is not None:
         raise UsageError("--within finds the number of workers. Leave out --workers.")
-    load = Plan(
+    load = Load(
         worker_rate=_per_minute(worker_rate),
         backlog=backlog,
         limit=None if rate is None else _per_minute(rate),
@@ -59,7 +60,7 @@ def plan(
         _compare(load, _numbers(workers or "1", "--workers", least=1), as_json)
 
 
-def _compare(load: "Plan", counts: tuple[int, ...], as_json: bool) -> None:
+def _compare(load: "Load", counts: tuple[int, ...], as_json: bool) -> None:
     minutes = [minute for count in counts for minute in load.minutes(count)]
     outlooks = [load.outlook(count) for count in counts]
     if as_json:
@@ -69,7 +70,7 @@ def _compare(load: "Plan", counts: tuple[int, ...], as_json: bool) -> None:
     return _print_outlooks(outlooks)
 
 
-def _find_workers(load: "Plan", deadline: float, as_json: bool) -> None:
+def _find_workers(load: "Load", deadline: float, as_json: bool) -> None:
     outlook = load.outlook(load.workers_within(deadline))
     in_time = outlook.seconds is not None and outlook.seconds <= deadline
     time = units.format_duration(deadline)

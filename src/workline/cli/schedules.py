@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from workline.cli.common import AsJson, Target, print_json, print_table
+from workline.cli.options import AsJson, Target
+from workline.cli.output import print_json, print_table
 from workline.loading import load_app
 
 

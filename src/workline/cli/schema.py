@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from workline.app import App
-from workline.cli.common import Namespace
+from workline.cli.options import Namespace
 
 Grant = Annotated[
     list[str] | None,

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from workline.cli.common import AsJson, Namespace, OneQueue, Url, connect, print_json
+from workline.cli.options import AsJson, Namespace, OneQueue, Url, connect
+from workline.cli.output import print_json
 from workline.errors import UsageError
 from workline.message import KeyOption
 from workline.units import parse_duration

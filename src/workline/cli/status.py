@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from workline.cli.common import (
+from workline.cli.options import AsJson, Namespace, Queues, Url, connect
+from workline.cli.output import (
     COLOURS,
-    AsJson,
-    Namespace,
-    Queues,
-    Url,
     complain,
-    connect,
     display,
     make_table,
     one_line,

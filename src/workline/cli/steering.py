@@ -7,7 +7,8 @@ from typer import Option
 
 from workline import units
 from workline.app import App
-from workline.cli.common import AsJson, Namespace, OneQueue, Url, complain, connect, print_json
+from workline.cli.options import AsJson, Namespace, OneQueue, Url, connect
+from workline.cli.output import complain, print_json
 from workline.drivers.records import Limits
 from workline.errors import UsageError
 
@@ -101,9 +102,5 @@ def _read_count(text: str) -> int:
 
 
 def _in_words(limits: Limits) -> str:
-    parts = []
-    if limits.rate and limits.period:
-        parts.append(units.format_rate(limits.rate, limits.period))
-    if limits.max_running:
-        parts.append(f"{limits.max_running:,} at once")
+    parts = limits.in_words()
     return f"a limit of {' and '.join(parts)}" if parts else "no limit"

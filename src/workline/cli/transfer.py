@@ -8,18 +8,9 @@ from typing import IO, Annotated
 
 from typer import Argument, Option
 
-from workline.cli.common import (
-    AsJson,
-    Namespace,
-    Queues,
-    Url,
-    complain,
-    connect,
-    one_line,
-    plural,
-    print_json,
-)
 from workline.cli.meter import meter
+from workline.cli.options import AsJson, Namespace, Queues, Url, connect
+from workline.cli.output import complain, one_line, plural, print_json
 from workline.errors import UsageError
 
 

@@ -11,7 +11,8 @@ import typer
 from typer import Option
 
 from workline import logs, units
-from workline.cli.common import Target, complain
+from workline.cli.options import Target
+from workline.cli.output import complain
 from workline.errors import UsageError
 from workline.loading import load_app
 from workline.logs import LogFormat

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Final
 
-from workline.claims import MAX_CLAIM
-from workline.recovery import ALONE
+from workline.claims.opened import MAX_CLAIM
+from workline.claims.recovery import ALONE
 
 # Each claimed message has a mark of one byte.
 WAITING: Final = ord(".")

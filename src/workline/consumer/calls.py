@@ -6,8 +6,8 @@ import time
 
 from msgspec import Raw
 
-from workline import processes
-from workline.backlog import Outcome
+from workline.backlog import KeptResult
+from workline.claims.verdicts import Judge
 from workline.codec import encode
 from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED
 from workline.consumer.endings import (
@@ -24,7 +24,7 @@ from workline.consumer.held import is_late
 from workline.consumer.invoking import Invocation
 from workline.consumer.jobs import Job, Setting
 from workline.drivers.records import Action, Verdict
-from workline.verdicts import Judge
+from workline.system import processes
 
 log = logging.getLogger("workline")
 
@@ -126,6 +126,6 @@ class Call:
                 value, error = Raw(ending.result), ending.result_error
                 verdict.id, verdict.keep = delivery.envelope.id, spec.keep_result
                 verdict.result = encode(
-                    Outcome(spec.name, held.queue, attempt, value, error, members)
+                    KeptResult(spec.name, held.queue, attempt, value, error, members)
                 )
             held.judge(index, verdict)

@@ -27,7 +27,7 @@ class Consumer:
         """Handle one message or batch, waiting up to `wait` for it. Returns whether one came."""
         with self._shift(Until(once=units.seconds(wait, "wait="))) as shift:
             shift.run()
-        return shift.progress.found
+        return shift.quota.found
 
     def run(
         self,

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from workline.claims.verdicts import Judge
 from workline.consumer.board import UNSTARTED
 from workline.consumer.held import Held
 from workline.consumer.jobs import Job, Setting
 from workline.consumer.lanes import Lanes
-from workline.handlers import Handler
+from workline.handling.registry import Handler
 from workline.history import BLANK
-from workline.verdicts import Judge
 
 
 class Dispatcher:

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from workline.control import PauseQueue, Reject, Snooze
+from workline.claims.verdicts import Trouble
 from workline.drivers.records import Entry
-from workline.verdicts import Trouble
+from workline.handling.control import PauseQueue, Reject, Snooze
 
 
 class Succeeded(Struct, tag=True):

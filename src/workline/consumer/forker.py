@@ -15,14 +15,14 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 
-from workline import processes
+from workline.claims.verdicts import Trouble
 from workline.consumer.endings import Crashed, Ending, Late, ending_for
 from workline.consumer.held import is_late
 from workline.consumer.invoking import Invocation
 from workline.consumer.isolate import run_isolated
 from workline.consumer.jobs import Setting
-from workline.handlers import Handler
-from workline.verdicts import Trouble
+from workline.handling.registry import Handler
+from workline.system import processes
 
 _VANISHED = Crashed(Trouble("Its process was killed, together with the one that had forked it."))
 

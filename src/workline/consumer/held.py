@@ -5,7 +5,7 @@ from itertools import compress
 
 from msgspec import Struct
 
-from workline.claims import Opened, in_order, spans
+from workline.claims.opened import Opened, in_order, spans
 from workline.consumer.board import BATCHED, DONE, JUDGED, RUNNING, SETTLED, UNSTARTED, Board
 from workline.drivers.records import Action, Claim, Settlement, Verdict
 from workline.envelope import Envelope, Signer

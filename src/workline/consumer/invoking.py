@@ -8,14 +8,14 @@ from math import inf
 from typing import Any
 
 from workline import envelope
-from workline.claims import Delivery
+from workline.claims.opened import Delivery
 from workline.codec import encode_finite
 from workline.consumer.endings import Succeeded
 from workline.consumer.jobs import Setting
-from workline.context import Context, end_context
-from workline.control import Reject
 from workline.envelope import Meta
-from workline.handlers import Handler
+from workline.handling.context import Context, end_context
+from workline.handling.control import Reject
+from workline.handling.registry import Handler
 
 #: A handler that the worker can stop by itself gets this long past its timeout to be stopped,
 #: before the supervisor kills the process.

@@ -7,10 +7,12 @@ from contextlib import closing
 
 from msgspec import DecodeError, msgpack
 
-from workline import processes
+from workline.claims.verdicts import Trouble
 from workline.consumer.endings import Crashed, Ending, Raised, ending_for
-from workline.stacks import ask_for_stacks, report_stacks_to
-from workline.waiting import Inbox, wait_readable
+from workline.system import processes
+from workline.system.pipes import PipeReader
+from workline.system.stacks import ask_for_stacks, report_stacks_to
+from workline.system.waiting import wait_readable
 
 _decode = msgpack.Decoder(Ending).decode
 
@@ -25,7 +27,7 @@ def run_isolated(
         try:
             while (code := _exit_code(pid)) is None:
                 if (left := time_left()) <= 0:
-                    return Raised(processes.overrun(timeout, ask_for_stacks(pid, stacks)))
+                    return Raised(Trouble.of_timeout(timeout, ask_for_stacks(pid, stacks)))
                 if pipes := answer.descriptors() + stacks.descriptors():
                     wait_readable(pipes, min(left, 0.1))
                 else:  # It is ending. A poll would round this up to a millisecond.
@@ -40,7 +42,7 @@ def run_isolated(
         try:
             ending: Ending = _decode(answer.data)
         except DecodeError:
-            ending = Crashed(processes.crash(code, stacks.take_text()))
+            ending = Crashed(Trouble.of_crash(code, stacks.take_text()))
         return ending
 
 
@@ -49,7 +51,7 @@ def _exit_code(pid: int) -> int | None:
     return os.waitstatus_to_exitcode(status) if ended else None
 
 
-def _fork(call: Callable[[], Ending]) -> tuple[int, Inbox, Inbox]:
+def _fork(call: Callable[[], Ending]) -> tuple[int, PipeReader, PipeReader]:
     answer, stacks = os.pipe(), os.pipe()
     try:
         pid = processes.fork(lambda: _be_child(call, answer[1], stacks[1]))
@@ -60,7 +62,7 @@ def _fork(call: Callable[[], Ending]) -> tuple[int, Inbox, Inbox]:
     finally:
         os.close(answer[1])
         os.close(stacks[1])
-    return pid, Inbox(answer[0]), Inbox(stacks[0])
+    return pid, PipeReader(answer[0]), PipeReader(stacks[0])
 
 
 def _be_child(call: Callable[[], Ending], answer: int, stacks: int) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from workline.consumer.board import Board
 from workline.consumer.held import Held
 from workline.drivers.base import Driver
-from workline.handlers import Handler, Middleware
+from workline.handling.registry import Handler, Middleware
 from workline.producer.packing import Packer
 
 

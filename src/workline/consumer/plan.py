@@ -6,7 +6,7 @@ from workline import units
 from workline.backend import Backend
 from workline.drivers.records import Limits
 from workline.errors import UsageError
-from workline.handlers import Handler, Registry
+from workline.handling.registry import Handler, Registry
 from workline.scheduler import Schedule
 
 _DEFAULT_TASKS = 20

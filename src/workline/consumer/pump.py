@@ -18,12 +18,12 @@ from workline.consumer.held import Held, Report
 from workline.consumer.pace import Pace
 from workline.consumer.sources import Rota, Source
 from workline.consumer.suspects import Suspects
-from workline.consumer.until import Progress
+from workline.consumer.until import Quota
 from workline.consumer.upkeep import Upkeep
 from workline.drivers.base import Driver, PartlyExchanged
 from workline.drivers.records import Reply, Want
 from workline.errors import BackendError
-from workline.waiting import Alarm
+from workline.system.waiting import Alarm
 
 log = logging.getLogger("workline")
 
@@ -56,7 +56,7 @@ class Pump:
         dispatcher: Dispatcher,
         rota: Rota,
         upkeep: Upkeep,
-        progress: Progress,
+        quota: Quota,
         alarm: Alarm,
     ) -> None:
         self._backend = backend
@@ -65,7 +65,7 @@ class Pump:
         self._dispatcher = dispatcher
         self._rota = rota
         self._upkeep = upkeep
-        self._progress = progress
+        self._quota = quota
         self._alarm = alarm
         self._suspects = Suspects()
         self._numbers = count(1)
@@ -83,7 +83,7 @@ class Pump:
             try:
                 ticking = self._step(began)
             except BackendError as error:
-                in_vain = not self._held and began >= self._progress.waits_until + _LAST_WAIT
+                in_vain = not self._held and began >= self._quota.waits_until + _LAST_WAIT
                 if in_vain or not (patient or upkeep.connected):
                     raise
                 self._alarm.sleep(upkeep.failed(error))
@@ -92,7 +92,7 @@ class Pump:
                 if not self._is_over():
                     self._sleep(ticking)
         upkeep.leave()
-        self._board.phase = Phase.EMPTIED if self._progress.emptied else Phase.RETIRED
+        self._board.phase = Phase.EMPTIED if self._quota.emptied else Phase.RETIRED
 
     def desert(self) -> None:
         """Say that the lanes have ended, so that whatever they left is given back."""
@@ -101,7 +101,7 @@ class Pump:
 
     def _step(self, now: float) -> bool:
         """Settle and claim. Returns whether there were jobs in line, which may finish unseen."""
-        if self._board.stopping() or self._progress.out_of_time(now):
+        if self._board.stopping() or self._quota.out_of_time(now):
             self._close()
         self._give_back(now)
         if not self._upkeep.connected or self._upkeep.outage_since is not None:
@@ -112,7 +112,7 @@ class Pump:
         for token in self._upkeep.renew([*self._held, *asked], now):
             if token in self._held:
                 self._lose(self._held[token])
-        if self._progress.open:
+        if self._quota.open:
             self._rota.wake(self._upkeep.do_chores(now))
 
         ticking = any(lanes.jobs for lanes in self._dispatcher.lanes)
@@ -127,7 +127,7 @@ class Pump:
             ticking |= self._receive(request, reply)
         self._upkeep.show_presence(self._held.values(), now)
         if not self._held:
-            self._progress.close_if_done(self._driver, self._rota)
+            self._quota.close_if_done(self._driver, self._rota)
         return ticking
 
     def _gather(self, now: float) -> dict[str, list[Report]]:
@@ -154,35 +154,35 @@ class Pump:
                 return None
             size = 1
         elif source := self._rota.next(now):
-            size = source.batch if self._progress.once else source.count()
+            size = source.batch if self._quota.once else source.count()
         else:
             return None
-        if self._progress.out_of_memory():
+        if self._quota.out_of_memory():
             self._close()
             return None
         slot = self._free_slots.pop()
         token = self._board.reserve(slot, next(self._numbers), alone)
         within = self._pace.start_within(source.lag)
-        want = Want(token, int(min(size, self._progress.allowance)), self._backend.lease)
+        want = Want(token, int(min(size, self._quota.allowance)), self._backend.lease)
         want.slack, want.declared = within + _START_MARGIN, source.declared
         return _Request(source, want, slot, alone, time.monotonic() + within)
 
     def _may_claim(self) -> bool:
-        return self._progress.open and self._progress.allowance > 0 and bool(self._free_slots)
+        return self._quota.open and self._quota.allowance > 0 and bool(self._free_slots)
 
     def _exchange(self, queue: str, reports: list[Report], want: Want | None) -> Reply:
         began = time.monotonic()
         try:
             reply = self._driver.exchange(queue, [report.settlement for report in reports], want)
         except PartlyExchanged as partly:
-            if not (self._progress.open or want):
+            if not (self._quota.open or want):
                 raise
             reply = partly.reply
             reports = [report for report in reports if report.held.token not in partly.unreached]
         self._pace.note(time.monotonic() - began)
         for report in reports:
             held = report.held
-            self._progress.allowance += report.unstarted
+            self._quota.allowance += report.unstarted
             if held.token in reply.lost:
                 self._lose(held)
             if report.last:
@@ -204,17 +204,17 @@ class Pump:
         held = Held(reply.claim, self._backend.signer, self._board, request.slot, request.start_by)
         self._held[held.token] = held
         held.handled_before = source.handled
-        progress = self._progress
-        progress.allowance -= len(held.seqs)
+        quota = self._quota
+        quota.allowance -= len(held.seqs)
         runnable = 0
-        if progress.open and not self._board.stopping():
+        if quota.open and not self._board.stopping():
             runnable = self._suspects.screen(source, held, request.alone, now)
         if runnable:
-            progress.found = True
+            quota.found = True
             self._board.phase = Phase.PROVEN
-            if progress.once:
-                progress.close()
-        self._dispatcher.dispatch(held, runnable, 1 if progress.once else None)
+            if quota.once:
+                quota.close()
+        self._dispatcher.dispatch(held, runnable, 1 if quota.once else None)
         if self._board.stopping():
             self._dispatcher.recall()
         if not held.width or runnable < len(held.seqs):
@@ -237,7 +237,7 @@ class Pump:
     def _give_back(self, now: float) -> None:
         for lanes in self._dispatcher.lanes:
             overdue = now >= lanes.offered_at + self._pace.patience
-            if lanes.jobs and overdue and not self._progress.once:
+            if lanes.jobs and overdue and not self._quota.once:
                 for queue in lanes.recall():
                     source = self._rota.sources[queue]
                     source.size, source.stuck_on = 1, lanes
@@ -247,10 +247,10 @@ class Pump:
 
     def _close(self) -> None:
         self._dispatcher.recall()
-        self._progress.close()
+        self._quota.close()
 
     def _is_over(self) -> bool:
-        if (closed_at := self._progress.closed_at) is None:
+        if (closed_at := self._quota.closed_at) is None:
             return False
         outage = self._upkeep.outage_since
         if not self._held and (outage is not None or not self._request):
@@ -276,8 +276,8 @@ class Pump:
             else:
                 descriptors = self._rota.listen(now)
                 wake = min(wake, self._rota.due())
-        if self._progress.open:
-            wake = min(wake, self._upkeep.due, self._progress.due(now, idle))
+        if self._quota.open:
+            wake = min(wake, self._upkeep.due, self._quota.due(now, idle))
         else:
             wake = min(wake, now + self._backend.lease / 6)
         if wake > now:

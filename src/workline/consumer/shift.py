@@ -4,11 +4,12 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from typing import Any
 
 from msgspec import Struct
 
+from workline.claims.recovery import new_owner
 from workline.consumer.board import Board, Phase
 from workline.consumer.dispatch import Dispatcher
 from workline.consumer.forker import Forker
@@ -19,13 +20,12 @@ from workline.consumer.pump import Pump
 from workline.consumer.sources import Rota, Source
 from workline.consumer.tasks import TaskLanes
 from workline.consumer.threads import ThreadLanes
-from workline.consumer.until import Progress, Until
+from workline.consumer.until import Quota, Until
 from workline.consumer.upkeep import Upkeep
 from workline.drivers.base import Driver
 from workline.errors import UsageError
 from workline.forecast.presence import Presence
-from workline.recovery import new_owner
-from workline.waiting import Alarm
+from workline.system.waiting import Alarm
 
 
 class Supervision(Struct):
@@ -64,7 +64,7 @@ class Shift:
             queues = {queue: plan.lanes_of(queue) for queue in plan.queues}
             presence = Presence(driver, self._board.owner, queues, lanes)
         upkeep = Upkeep(backend, driver, plan.declared, plan.schedules, presence)
-        self.progress = progress = Progress(until)
+        self.quota = quota = Quota(until)
         self._pump = Pump(
             backend,
             driver,
@@ -72,7 +72,7 @@ class Shift:
             self._dispatcher,
             self._rota,
             upkeep,
-            progress,
+            quota,
             self._alarm,
         )
         self._lane_threads: list[threading.Thread] = []
@@ -88,10 +88,9 @@ class Shift:
                 self._alarm.close()
                 raise UsageError("An event loop is running here. Use `await consumer.arun()`.")
             return asyncio.run(self.arun())
-        lifespan: Any = registry.lifespan or nullcontext
         with ExitStack() as stack:
             stack.callback(self._close_unstarted)
-            self._setting.state = stack.enter_context(lifespan())
+            self._setting.state = stack.enter_context(registry.lifespan())
             stack.callback(self._wind_down)
             self._start(self._threads.numbers[1:])
             self._threads.work(0)
@@ -108,12 +107,7 @@ class Shift:
         self._end = end
         async with AsyncExitStack() as stack:
             stack.callback(self._close_unstarted)
-            lifespan = self._plan.registry.lifespan
-            manager = lifespan() if lifespan else nullcontext()
-            if isinstance(manager, AbstractAsyncContextManager):
-                self._setting.state = await stack.enter_async_context(manager)
-            else:
-                self._setting.state = stack.enter_context(manager)
+            self._setting.state = await stack.enter_async_context(self._plan.registry.alifespan())
             try:
                 self._tasks.start(self._fail)
                 self._start(self._threads.numbers)

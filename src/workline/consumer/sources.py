@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from math import inf
 
-from workline.claims import MAX_CLAIM
+from workline.claims.opened import MAX_CLAIM
 from workline.consumer.held import Held
 from workline.consumer.lanes import Lanes
 from workline.drivers.base import Watch

@@ -31,7 +31,7 @@ class Until(Struct, frozen=True):
     once: float | None = None
 
 
-class Progress:
+class Quota:
     """How far a shift has come towards its limits. Times are on the monotonic clock."""
 
     def __init__(self, until: Until) -> None:

@@ -7,13 +7,13 @@ from contextlib import suppress
 from math import inf
 
 from workline.backend import Backend
+from workline.claims.recovery import Sweeper
 from workline.consumer.held import Held
 from workline.drivers.base import Driver
 from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Limits
 from workline.errors import BackendError
 from workline.forecast.presence import BEAT, Presence, Running
-from workline.recovery import Sweeper
 from workline.scheduler import Schedule, Scheduler
 
 log = logging.getLogger("workline")

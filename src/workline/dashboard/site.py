@@ -17,8 +17,8 @@ from starlette.routing import Route, Router
 from workline import metrics
 from workline.app import App
 from workline.dashboard import actions, pages
+from workline.dashboard.errands import Errand, Errands
 from workline.dashboard.guard import COOKIE, SESSION_SECONDS, Guard
-from workline.dashboard.jobs import Job, Jobs
 from workline.dashboard.pages import View, Visit
 from workline.dashboard.rendering import environment
 from workline.errors import BackendError, UsageError, WorklineError
@@ -70,7 +70,7 @@ class Site:
         self._read_only = read_only
         self._lookout = Lookout(app.driver)
         self._metrics = metrics.Metrics(self._lookout, app.namespace)
-        self._jobs = Jobs(self._lookout.forget)
+        self._errands = Errands(self._lookout.forget)
         self._templates = environment()
         self._threads = CapacityLimiter(16)
         route = self._route
@@ -136,12 +136,12 @@ class Site:
         return self._render(request, page(visit), look)
 
     def _act(
-        self, action: Callable[[Visit, Jobs], Job | None], request: Request, given: _Given
+        self, action: Callable[[Visit, Errands], Errand | None], request: Request, given: _Given
     ) -> Response:
         self._check_writable()
-        job = action(self._visit(given)[0], self._jobs)
+        errand = action(self._visit(given)[0], self._errands)
         self._lookout.forget()
-        return _go_back(request, given, job)
+        return _go_back(request, given, errand)
 
     def _check_writable(self) -> None:
         if self._read_only:
@@ -181,14 +181,14 @@ class Site:
             "path": _here(request).partition("?")[0],
             "here": _here(request),
             "back": _back(request.query_params),
-            "asked": {key: value for key, value in request.query_params.items() if key != "job"},
+            "asked": {key: value for key, value in request.query_params.items() if key != "errand"},
             "reloadable": request.method != "POST",
             "namespace": self._app.namespace,
             "location": self._app.driver.location,
             "now": self._app.driver.now(),
             "reading": look and look.reading,
             "shards": look.shards if look else {},
-            "job": self._jobs.to_show(request.query_params.get("job")),
+            "errand": self._errands.to_show(request.query_params.get("errand")),
             "writable": not self._read_only,
             "signed_in": self._guard.has_token,
         }
@@ -231,7 +231,7 @@ def _here(request: Request) -> str:
     if request.method == "POST":
         return "/"
     path = quote(request.scope["path"]).removeprefix(_root(request)) or "/"
-    return _link("", path, request.query_params, job=None, token=None)
+    return _link("", path, request.query_params, errand=None, token=None)
 
 
 def _back(given: _Given) -> str:
@@ -239,7 +239,7 @@ def _back(given: _Given) -> str:
     return given["back"] if _OUR_PATH.fullmatch(given.get("back", "")) else "/"
 
 
-def _go_back(request: Request, given: _Given, job: Job | None = None) -> Response:
+def _go_back(request: Request, given: _Given, errand: Errand | None = None) -> Response:
     path, _, query = _back(given).partition("?")
-    place = _link(_root(request), path, dict(parse_qsl(query)), job=job and job.id)
+    place = _link(_root(request), path, dict(parse_qsl(query)), errand=errand and errand.id)
     return RedirectResponse(place, 303)

@@ -12,6 +12,8 @@ from typing import Final, Literal, get_args
 
 from msgspec import Struct
 
+from workline.units import format_rate
+
 State = Literal["ready", "delayed", "blocked", "claimed", "failed"]
 STATES: Final[tuple[State, ...]] = get_args(State)
 
@@ -143,6 +145,11 @@ class Limits(Struct, frozen=True, omit_defaults=True):
     #: At most this many messages claimed at once.
     max_running: int | None = None
     lifo: bool | None = None
+
+    def in_words(self) -> list[str]:
+        """Its rate and its `max_running`, if it has them."""
+        rate = [format_rate(self.rate, self.period)] if self.rate and self.period else []
+        return rate + ([f"{self.max_running:,} at once"] if self.max_running else [])
 
 
 #: What the application's code declares, and what an operator puts on top of it.

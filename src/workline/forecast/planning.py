@@ -30,7 +30,7 @@ class Outlook(Struct, frozen=True):
     limited: bool
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class Load(Struct, frozen=True, kw_only=True):
     """A load, and what handles it. Rates are a minute, and arrivals are spread evenly."""
 
     worker_rate: Fraction

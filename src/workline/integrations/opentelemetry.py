@@ -9,7 +9,7 @@ from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 from workline import telemetry
 from workline.app import App
 from workline.consumer.endings import Raised, ending_for
-from workline.context import Context
+from workline.handling.context import Context
 from workline.message import Message
 from workline.telemetry import Send
 

@@ -79,7 +79,7 @@ def _in_order_sent(selection: Selection, pages: Iterator[list[Row]]) -> Iterator
             if not driver.moves_members and any(r.entry.group and r.entry.key for r in page):
                 raise Unsupported(
                     f"A {driver.name} can't move a group's members, and the other messages of "
-                    "their keys would overtake them. Let the groups finish first. Nothing was moved."
+                    "their keys would overtake them. Let the groups finish. Nothing was moved."
                 )
             spool.add((0, row) for row in page)
         done, total = 0, spool.count()

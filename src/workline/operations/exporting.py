@@ -7,7 +7,7 @@ from msgspec import Struct
 from workline.drivers.base import Driver
 from workline.drivers.records import Row, State, Stats
 from workline.errors import UsageError
-from workline.operations import Progress, unwatched
+from workline.operations import OnProgress, unwatched
 from workline.operations.lines import VERSION, Heading, encode_lines, lines_of
 from workline.operations.selection import Filter, Selection
 from workline.operations.spool import Spool, spooling
@@ -28,7 +28,7 @@ def export(
     driver: Driver,
     queues: Sequence[str] | None,
     write: Callable[[bytes], object],
-    progress: Progress = unwatched,
+    progress: OnProgress = unwatched,
 ) -> Exported:
     """Write the messages of these queues, or else of all. It changes none of them."""
     selection = Selection(

@@ -13,7 +13,7 @@ from workline.drivers.base import Driver
 from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Entry, Mark
 from workline.errors import UsageError, WorklineError
-from workline.operations import Progress, unwatched
+from workline.operations import OnProgress, unwatched
 from workline.operations.lines import VERSION, Heading, decode_line, entry_of
 from workline.producer.packing import CHUNK_BYTES, CHUNK_MESSAGES
 from workline.producer.runs import joined
@@ -39,8 +39,8 @@ def import_backlog(
     *,
     again: bool = False,
     dry_run: bool = False,
-    checking: Progress = unwatched,
-    storing: Progress = unwatched,
+    checking: OnProgress = unwatched,
+    storing: OnProgress = unwatched,
 ) -> Imported:
     """Store the messages in an export. A bad line raises `UsageError` before any is stored.
 
@@ -77,7 +77,7 @@ def _name(driver: Driver, digest: str, again: bool) -> str:
 
 
 def _store(
-    driver: Driver, chunks: Iterator[list[Entry]], total: int, name: str, progress: Progress
+    driver: Driver, chunks: Iterator[list[Entry]], total: int, name: str, progress: OnProgress
 ) -> Imported:
     result = Imported()
     reached = int(driver.notes("import", name).get(name, 0))
@@ -116,7 +116,7 @@ def _chunks(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
         yield joined(chunk)
 
 
-def _entries(source: IO[bytes], progress: Progress) -> Iterator[Entry]:
+def _entries(source: IO[bytes], progress: OnProgress) -> Iterator[Entry]:
     headings: list[Heading] = []
     queues: set[str] = set()
     gates: set[str] = set()

@@ -15,7 +15,7 @@ from workline.drivers.base import Driver
 from workline.drivers.records import STATES, Entry, Row, State
 from workline.errors import UsageError
 from workline.history import read_history
-from workline.operations import Progress, unwatched
+from workline.operations import OnProgress, unwatched
 from workline.operations.finding import known_queues
 
 Trait = Literal["type", "key", "error"]
@@ -59,7 +59,7 @@ class Selection:
         driver: Driver,
         queues: Sequence[str] | None,
         wanted: Filter,
-        progress: Progress = unwatched,
+        progress: OnProgress = unwatched,
     ) -> None:
         self.driver = driver
         self.wanted = wanted

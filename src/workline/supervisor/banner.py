@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from workline.consumer.plan import Plan
 from workline.drivers.records import Limits
 from workline.message import Message
-from workline.units import format_rate
 
 log = logging.getLogger("workline")
 
@@ -14,28 +13,18 @@ log = logging.getLogger("workline")
 def announce(plan: Plan, namespace: str) -> None:
     """Log the backend, the queues and the handlers, and warn of messages that have no handler."""
     handlers = plan.registry.handlers
-    lanes = [f"{plan.threads} plain"] * bool(plan.threads) + [f"{plan.tasks} async"] * bool(
-        plan.tasks
-    )
+    lanes = [f"{n} {kind}" for kind, n in (("plain", plan.threads), ("async", plan.tasks)) if n]
     log.info("Backend: %s (namespace %s)", plan.backend.driver.location, namespace)
     log.info("Concurrency: %s per worker", " and ".join(lanes))
     for queue in plan.queues:
         routes = [f"{name} -> {h.title}" for name, h in handlers.items() if h.spec.queue == queue]
-        settings = "".join(f", {each}" for each in _settings(plan.declared.get(queue, Limits())))
-        log.info("Queue %s%s: %s", queue, settings, "; ".join(routes) or "what queue= sends to it")
+        limits = plan.declared.get(queue, Limits())
+        about = ", ".join([queue, *limits.in_words(), *["newest first"] * bool(limits.lifo)])
+        log.info("Queue %s: %s", about, "; ".join(routes) or "what queue= sends to it")
     for schedule in plan.schedules:
         log.info("Schedule %s: %s", schedule.name, schedule.timing)
     for name in sorted({cls.__workline__.name for cls in _leaves(Message)} - handlers.keys()):
         log.warning("%s has no handler here, so its messages wait for a worker with one.", name)
-
-
-def _settings(limits: Limits) -> Iterator[str]:
-    if limits.rate and limits.period:
-        yield format_rate(limits.rate, limits.period)
-    if limits.max_running:
-        yield f"{limits.max_running} at once"
-    if limits.lifo:
-        yield "newest first"
 
 
 def _leaves(base: type[Message]) -> Iterator[type[Message]]:

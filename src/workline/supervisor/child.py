@@ -7,14 +7,15 @@ import threading
 from multiprocessing.connection import Connection
 from multiprocessing.heap import Arena
 
-from workline import logs, processes
+from workline import logs
 from workline.consumer.board import Board
 from workline.consumer.shift import Shift, Supervision
 from workline.errors import WorklineError
 from workline.loading import load_app
-from workline.stacks import report_stacks_to
 from workline.supervisor.orders import Orders
 from workline.supervisor.relay import remote
+from workline.system import processes
+from workline.system.stacks import report_stacks_to
 
 log = logging.getLogger("workline")
 
@@ -53,7 +54,7 @@ def _retire_on_notice(shift: Shift, notice: Connection) -> None:
 
     def retire() -> None:
         notice.poll(None)
-        shift.progress.close()
+        shift.quota.close()
 
     threading.Thread(target=retire, name="workline-notice", daemon=True).start()
 

@@ -15,7 +15,7 @@ from msgspec import msgpack
 
 from workline.drivers.base import Driver
 from workline.drivers.records import Reply, Settlement
-from workline.processes import hang_up
+from workline.system.processes import hang_up
 
 #: These need no connection, or must be the worker's own.
 _LOCAL = frozenset({"name", "location", "now", "require", "sharded", "watch"})

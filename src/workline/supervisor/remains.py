@@ -4,13 +4,12 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from workline import processes
-from workline.claims import Delivery, Opened, in_order, spans
+from workline.claims.opened import Delivery, Opened, in_order, spans
+from workline.claims.verdicts import Judge, Trouble
 from workline.consumer.board import BATCHED, DONE, RUNNING, UNSTARTED, WAITING
 from workline.drivers.base import Driver
 from workline.drivers.records import Action, Settlement, Verdict
-from workline.handlers import Handler
-from workline.verdicts import Judge
+from workline.handling.registry import Handler
 
 #: A message, by the token of its claim and its seq.
 Place = tuple[str, int]
@@ -57,11 +56,11 @@ class Remains(Struct):
         if not self.killed:
             if running > 1:
                 return judge.suspected(delivery)
-            return judge.crashed(delivery, processes.crash(self.exit_code, self.stacks))
+            return judge.crashed(delivery, Trouble.of_crash(self.exit_code, self.stacks))
         if self.marks[place] == BATCHED:
             if any(self.marks.get(late) == BATCHED for late in self.timed_out):
                 return judge.split(delivery)
         elif place in self.timed_out and handler:
-            trouble = processes.overrun(handler.timeout, self.stacks)
+            trouble = Trouble.of_timeout(handler.timeout, self.stacks)
             return judge.raised(delivery, trouble, handler.retries)
         return Verdict(Action.RETURN, delivery.seq)

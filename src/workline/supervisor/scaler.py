@@ -9,12 +9,12 @@ from contextlib import suppress
 
 from msgspec import json
 
+from workline.claims.recovery import new_owner
 from workline.consumer.plan import Plan
 from workline.consumer.upkeep import Upkeep
 from workline.errors import BackendError
 from workline.forecast.forecaster import Reading
 from workline.operations.lookout import Lookout
-from workline.recovery import new_owner
 from workline.supervisor.orders import Orders
 from workline.supervisor.scaling import Damper, Demand, Fleet, target
 

@@ -16,22 +16,20 @@ from workline.drivers.membership import refuse_lone_shard
 from workline.errors import Unavailable, Unsupported
 from workline.metrics import Metrics
 from workline.operations.lookout import Lookout
-from workline.processes import describe_exit
 from workline.supervisor import reloading
 from workline.supervisor.banner import announce
 from workline.supervisor.keeper import Keeper
 from workline.supervisor.orders import Orders
+from workline.supervisor.restarts import Restarts, failed_to_start
 from workline.supervisor.scaler import Scaler
 from workline.supervisor.worker import Worker
-from workline.waiting import Alarm
+from workline.system.processes import describe_exit
+from workline.system.waiting import Alarm
 
 log = logging.getLogger("workline")
 
 #: Deadlines and deaths are checked this often. Most deaths also wake the loop at once.
 _BEAT = 0.1
-#: A worker that dies this soon after its start, with no message to blame, failed to start.
-_SETTLING_IN = 5.0
-_LONGEST_BACKOFF = 30.0
 #: With `--until-empty`, this many failed starts in a row end the command.
 _MOST_FAILED_STARTS = 5
 #: How long it waits at the end for the backend to take back what the workers left.
@@ -55,8 +53,7 @@ class Supervisor:
         #: How many workers there should be.
         self._wanted = orders.workers
         self._scaler: Scaler | None = None
-        self._failed_starts = 0
-        self._start_at = 0.0
+        self._restarts = Restarts()
         self._beat_at = time.monotonic()
         self._stopping_since: float | None = None
         self._exit_code = 0
@@ -148,7 +145,7 @@ class Supervisor:
             worker.retire()
         room = (self._orders.most_workers or self._orders.workers) - len(self._workers)
         for _ in range(min(self._wanted - len(staying), room)):
-            held_back = self._stopping_since is not None or time.monotonic() < self._start_at
+            held_back = self._stopping_since is not None or self._restarts.wait
             if held_back or not self._start_worker():
                 break
 
@@ -177,26 +174,21 @@ class Supervisor:
             log.warning("Worker %d was killed, since %s.", worker.pid, why)
         elif (told or phase >= Phase.RETIRED) and remains.exit_code in (0, -signal.SIGTERM):
             log.info("Worker %d has retired.", worker.pid)
-        elif not told and _failed_to_start(worker, remains.exit_code):
+        elif not told and failed_to_start(worker, remains.exit_code):
             self._back_off(f"{news} as it started", worker.started_at)
             return
         else:
             log.error("%s.", news)
-        self._failed_starts = 0
+        self._restarts.failures = 0
 
     def _back_off(self, news: str, started_at: float) -> None:
-        # Workers that were started together, and fail together, count as one try.
-        if started_at >= self._start_at or not self._failed_starts:
-            self._failed_starts += 1
-            longest = min(0.1 * 2 ** min(self._failed_starts - 1, 16), _LONGEST_BACKOFF)
-            self._start_at = time.monotonic() + longest
-        pause = max(0.0, self._start_at - time.monotonic())
-        if self._orders.until.empty and self._failed_starts >= _MOST_FAILED_STARTS:
-            log.error("%s. Giving up after %d tries.", news, self._failed_starts)
+        self._restarts.failed(started_at)
+        if self._orders.until.empty and self._restarts.failures >= _MOST_FAILED_STARTS:
+            log.error("%s. Giving up after %d tries.", news, self._restarts.failures)
             self._exit_code = 1
             self._stop()
         else:
-            log.error("%s. The next one starts in %.1f s.", news, pause)
+            log.error("%s. The next one starts in %.1f s.", news, self._restarts.wait)
 
     def _wind_down(self) -> None:
         news = any(worker.kill_at is None for worker in self._workers)
@@ -235,7 +227,7 @@ class Supervisor:
     def _pids(self) -> list[int] | None:
         workers = list(self._workers)
         starting = all(worker.board.phase is Phase.STARTING for worker in workers)
-        failing = starting and self._wanted and self._failed_starts
+        failing = starting and self._wanted and self._restarts.failures
         return None if failing or self._stopping_since else [worker.pid for worker in workers]
 
     def _why_dead(self) -> str | None:
@@ -248,7 +240,7 @@ class Supervisor:
             return "the backend is unavailable"
         starting = all(worker.board.phase is Phase.STARTING for worker in list(self._workers))
         # With a MIN of 0, having no worker is in order.
-        if starting and (self._orders.workers or (self._wanted and self._failed_starts)):
+        if starting and (self._orders.workers or (self._wanted and self._restarts.failures)):
             return "no worker has started"
         return None
 
@@ -272,13 +264,6 @@ class Supervisor:
         if self._stopping_since is None:
             self._reload_asked = True
             self._stop()
-
-
-def _failed_to_start(worker: Worker, exit_code: int) -> bool:
-    """Whether a worker died in a way that the next one probably will too."""
-    phase, young = worker.board.phase, time.monotonic() - worker.started_at < _SETTLING_IN
-    from_outside = exit_code == -signal.SIGKILL
-    return phase is Phase.STARTING or (phase is Phase.WORKING and young and not from_outside)
 
 
 def _context(method: str | None) -> ForkContext | SpawnContext:

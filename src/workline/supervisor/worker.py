@@ -10,16 +10,16 @@ from multiprocessing.heap import Arena
 
 import psutil
 
-from workline import processes
+from workline.claims.recovery import new_owner
 from workline.consumer.board import Board, Phase
 from workline.drivers.base import Driver
-from workline.recovery import new_owner
-from workline.stacks import ask_for_stacks
 from workline.supervisor import child
 from workline.supervisor.orders import Orders
 from workline.supervisor.relay import Relay
 from workline.supervisor.remains import Place, Remains
-from workline.waiting import Inbox
+from workline.system import processes
+from workline.system.pipes import PipeReader
+from workline.system.stacks import ask_for_stacks
 
 #: After the grace, a worker has this long to cancel its async handlers before it is killed.
 _LAST_MOMENT = 1.0
@@ -41,7 +41,7 @@ class Worker:
         self._process = context.Process(target=child.work, args=arguments, name="workline-worker")
         with stacks, their_stacks, their_line, their_notice, processes.signals_held():
             self._process.start()
-            self._stacks = Inbox(os.dup(stacks.fileno()))
+            self._stacks = PipeReader(os.dup(stacks.fileno()))
         self.pid = self._process.pid or 0
         self.started_at = time.monotonic()
         self.relay = Relay(driver, line)

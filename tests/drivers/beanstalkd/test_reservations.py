@@ -14,7 +14,7 @@ from tests.support.apps import Job, counts, drain, record
 from tests.support.servers import BeanstalkdServer
 from tests.support.waiting import wait_until
 from workline import App, Message, NotConfirmed
-from workline.drivers.beanstalkd import connection
+from workline.drivers.beanstalkd import pool
 
 POISONED = """
 import os, sys
@@ -182,7 +182,7 @@ def test_a_pause_outlives_an_empty_tube_and_a_restart():
 
 def test_a_send_to_a_silent_server_ends(server, app, monkeypatch):
     app.send(Job(1))
-    monkeypatch.setattr(connection, "deadline_from_now", lambda: time.monotonic() + 0.2)
+    monkeypatch.setattr(pool, "deadline_from_now", lambda: time.monotonic() + 0.2)
     server.freeze()
     with pytest.raises(NotConfirmed, match="did not answer"):
         app.send_many(map(Job, range(2000)))

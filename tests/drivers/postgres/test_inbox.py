@@ -5,7 +5,7 @@ import pytest
 from psycopg.rows import dict_row
 
 from tests.support.queues import LONG, run, single
-from workline.errors import BackendError, UsageError
+from workline.errors import UsageError
 
 
 def test_an_open_transaction_holds_up_nobody(q, connect):
@@ -62,7 +62,7 @@ def test_a_long_inbox_is_counted_and_keeps_its_order(q, connect):
 def test_a_refused_statement_leaves_the_transaction_usable(q, connect):
     connection = connect()
     connection.read_only = True
-    with pytest.raises(BackendError, match="read-only"):
+    with pytest.raises(UsageError, match="read-only"):
         q.driver.put_within(connection, [run("a")])
     assert connection.execute("SELECT 1").fetchone() == (1,)
 

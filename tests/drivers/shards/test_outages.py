@@ -13,7 +13,7 @@ from tests.support.queues import LONG, DriverQueue, names, run, settlement, sing
 from tests.support.servers.redis_sets import RedisShards
 from tests.support.waiting import wait_until
 from workline import Message
-from workline.claims import Opened
+from workline.claims.opened import Opened
 from workline.drivers.base import PartlyExchanged, ShardDown
 from workline.drivers.records import Action, Limits, Settlement
 from workline.errors import NotConfirmed, Unavailable

@@ -10,7 +10,7 @@ from tests.drivers.shards.places import key_on, places, put_everywhere
 from tests.support.queues import LONG, DriverQueue, names, run, single, want
 from tests.support.waiting import wait_until
 from workline import Context, Message
-from workline.claims import Opened
+from workline.claims.opened import Opened
 from workline.drivers.records import GROUP_BROKEN, Limits, Mark, Settlement
 from workline.errors import Unsupported
 

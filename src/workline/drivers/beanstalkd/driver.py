@@ -7,9 +7,10 @@ from math import inf
 from workline import envelope
 from workline.drivers.base import PATIENCE, Change, Driver, Watch
 from workline.drivers.beanstalkd import changing, listing, notes, storing
-from workline.drivers.beanstalkd.connection import Connection, Pool
+from workline.drivers.beanstalkd.address import Address
 from workline.drivers.beanstalkd.holder import Holder
-from workline.drivers.beanstalkd.layout import Layout
+from workline.drivers.beanstalkd.link import Link
+from workline.drivers.beanstalkd.pool import Pool
 from workline.drivers.beanstalkd.refusals import LACKING, refuse
 from workline.drivers.beanstalkd.reports import TubeReport, on_tubes
 from workline.drivers.beanstalkd.watch import TubeWatch
@@ -28,16 +29,16 @@ from workline.drivers.records import (
     Want,
 )
 from workline.errors import Unavailable, UsageError
-from workline.forks import PerProcess
+from workline.system.forks import PerProcess
 
 _TIDY_EVERY = 10.0
 
 
-class _Connections:
+class _Links:
     """What one process has open."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.pool = Pool(layout)
+    def __init__(self, address: Address) -> None:
+        self.pool = Pool(address)
         self.holders: dict[str, Holder] = {}
         self.tidy_at = 0.0
 
@@ -54,16 +55,16 @@ class BeanstalkdDriver(Driver):
     relayed = True
     plain = True
 
-    def __init__(self, layout: Layout) -> None:
-        self.location = layout.location
-        self._layout = layout
-        self._open = PerProcess(lambda: _Connections(layout))
+    def __init__(self, address: Address) -> None:
+        self.location = address.location
+        self._address = address
+        self._open = PerProcess(lambda: _Links(address))
 
     def put(self, entries: Sequence[Entry], mark: Mark | None = None) -> dict[str, str]:
         if mark:
             refuse("schedule")
-        with self._pool.borrow() as connection:
-            storing.store(connection, storing.new_jobs(connection, entries))
+        with self._pool.borrow() as link:
+            storing.store(link, storing.new_jobs(link, entries))
         return {}
 
     def exchange(
@@ -73,19 +74,19 @@ class BeanstalkdDriver(Driver):
 
     def renew(self, tokens: Sequence[str], lease: float) -> list[str]:
         held = {token for holder in self._holders for token in holder.renew(tokens, lease)}
-        with self._pool.borrow() as connection:
-            connection.ping()  # A supervisor takes a renewal as a sign that the backend is up.
+        with self._pool.borrow() as link:
+            link.ping()  # A supervisor takes a renewal as a sign that the backend is up.
         return [token for token in tokens if token not in held]
 
     def abandoned(self, tokens: Sequence[str] | None = None) -> list[Claim]:
         if tokens is None and time.monotonic() >= (opened := self._open.get()).tidy_at:
-            with opened.pool.borrow() as connection:
-                notes.drop_expired(connection)
+            with opened.pool.borrow() as link:
+                notes.drop_expired(link)
             opened.tidy_at = time.monotonic() + _TIDY_EVERY
         return [claim for holder in self._holders for claim in holder.abandoned(tokens)]
 
     def watch(self, queues: Sequence[str]) -> Watch:
-        return TubeWatch(self._layout, queues)
+        return TubeWatch(self._address, queues)
 
     def configure(self, queue: str, layer: Layer, limits: Limits) -> None:
         for feature in ("rate", "max_running", "lifo"):
@@ -94,15 +95,15 @@ class BeanstalkdDriver(Driver):
         self._holder(queue).open()
 
     def pause(self, queue: str, seconds: float) -> None:
-        with self._pool.borrow() as connection:
-            notes.pause(connection, queue, seconds)
+        with self._pool.borrow() as link:
+            notes.pause(link, queue, seconds)
 
     def stats(self, queues: Sequence[str] | None = None) -> dict[str, Stats]:
-        with self._pool.borrow() as connection:
-            names = self._queues(connection) if queues is None else queues
-            reports = on_tubes(connection, map(self._layout.tube, names))
+        with self._pool.borrow() as link:
+            names = self._queues(link) if queues is None else queues
+            reports = on_tubes(link, map(self._address.tube, names))
             described = {
-                queue: self._describe(connection, queue, report)
+                queue: self._describe(link, queue, report)
                 for queue, report in zip(names, reports, strict=True)
             }
         if queues is None and described.get("default") == Stats():
@@ -112,8 +113,8 @@ class BeanstalkdDriver(Driver):
     def scan(
         self, queue: str, state: State, cursor: str = "", limit: int = 100, containing: bytes = b""
     ) -> Page:
-        with self._pool.borrow() as connection:
-            return listing.scan(connection, queue, state, cursor, limit, containing)
+        with self._pool.borrow() as link:
+            return listing.scan(link, queue, state, cursor, limit, containing)
 
     def find(self, message_id: str) -> Row | None:
         """Search the failed and delayed messages, and the first of the others. None is indexed."""
@@ -137,21 +138,21 @@ class BeanstalkdDriver(Driver):
         return None
 
     def change(self, rows: Sequence[Row], change: Change, target: str = "") -> int:
-        with self._pool.borrow() as connection:
-            return changing.change(connection, rows, change, target)
+        with self._pool.borrow() as link:
+            return changing.change(link, rows, change, target)
 
     def note(self, kind: str, name: str, value: bytes, keep: float) -> None:
-        with self._pool.borrow() as connection:
-            notes.write(connection, kind, name, value, keep)
+        with self._pool.borrow() as link:
+            notes.write(link, kind, name, value, keep)
 
     def notes(self, kind: str, name: str | None = None) -> dict[str, bytes]:
-        with self._pool.borrow() as connection:
-            return notes.read(connection, kind, name)
+        with self._pool.borrow() as link:
+            return notes.read(link, kind, name)
 
     def warnings(self) -> list[str]:
-        with self._pool.borrow() as connection:
-            connection.ping()
-            if connection.server["binlog-current-index"] != "0":
+        with self._pool.borrow() as link:
+            link.ping()
+            if link.server["binlog-current-index"] != "0":
                 return []
         return [
             "beanstalkd keeps no binlog, so it loses every message when it stops. "
@@ -168,14 +169,14 @@ class BeanstalkdDriver(Driver):
             refuse(feature)
 
     def vet(self, entries: Sequence[Entry]) -> None:
-        with self._pool.borrow() as connection:
-            storing.new_jobs(connection, entries)
+        with self._pool.borrow() as link:
+            storing.new_jobs(link, entries)
 
     def expect_lease(self, lease: float) -> None:
-        self._layout.lease = lease
+        self._address.lease = lease
 
     def use_bare_bodies(self, queue: str, name: str) -> None:
-        if (declared := self._layout.bare.setdefault(queue, name)) != name:
+        if (declared := self._address.bare.setdefault(queue, name)) != name:
             raise UsageError(
                 f"The bare bodies of {queue} are already declared as {declared or 'plain values'}. "
                 "A bare body has no type name, so give each type a queue of its own."
@@ -191,20 +192,20 @@ class BeanstalkdDriver(Driver):
 
     def _holder(self, queue: str) -> Holder:
         holders = self._open.get().holders
-        return holders.get(queue) or holders.setdefault(queue, Holder(self._layout, queue))
+        return holders.get(queue) or holders.setdefault(queue, Holder(self._address, queue))
 
-    def _queues(self, connection: Connection) -> list[str]:
-        listed = filter(None, map(self._layout.queue, connection.tubes()))
-        return sorted({*listed, *notes.paused_queues(connection)})
+    def _queues(self, link: Link) -> list[str]:
+        listed = filter(None, map(self._address.queue, link.tubes()))
+        return sorted({*listed, *notes.paused_queues(link)})
 
-    def _describe(self, connection: Connection, queue: str, tube: TubeReport) -> Stats:
-        pause = notes.pause_left(connection, queue, tube)
+    def _describe(self, link: Link, queue: str, tube: TubeReport) -> Stats:
+        pause = notes.pause_left(link, queue, tube)
         return Stats(
             ready=tube.count("ready"),
             delayed=tube.count("delayed"),
             claimed=tube.count("claimed"),
             failed=tube.count("failed"),
-            oldest_age=self._age_of_first(connection, queue) if tube.count("ready") else 0.0,
+            oldest_age=self._age_of_first(link, queue) if tube.count("ready") else 0.0,
             paused=pause > 0,
             resumes_in=pause if 0 < pause < inf else None,
             sent=tube.total_jobs,
@@ -212,7 +213,7 @@ class BeanstalkdDriver(Driver):
             runs=tube.cmd_delete,
         )
 
-    def _age_of_first(self, connection: Connection, queue: str) -> float:
-        id = listing.first_id(connection, self._layout.tube(queue), "ready")
-        jobs = listing.look_at(connection, queue, "ready", [id] if id else [])
+    def _age_of_first(self, link: Link, queue: str) -> float:
+        id = listing.first_id(link, self._address.tube(queue), "ready")
+        jobs = listing.look_at(link, queue, "ready", [id] if id else [])
         return max([0.0, *(int(time.time()) - job.origin().since for job in jobs)])

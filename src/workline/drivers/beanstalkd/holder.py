@@ -15,9 +15,9 @@ from msgspec import Struct
 from workline import envelope
 from workline.drivers.base import PATIENCE
 from workline.drivers.beanstalkd import notes, reserving, settling
-from workline.drivers.beanstalkd.connection import Connection, deadline_from_now
+from workline.drivers.beanstalkd.address import Address
 from workline.drivers.beanstalkd.jobs import Job
-from workline.drivers.beanstalkd.layout import Layout
+from workline.drivers.beanstalkd.link import Link, deadline_from_now
 from workline.drivers.beanstalkd.storing import Refused
 from workline.drivers.records import Action, Claim, Reply, Settlement, Verdict, Want
 from workline.errors import BackendError, Unavailable
@@ -52,12 +52,12 @@ class _Reservation(Struct, gc=False):
 class Holder:
     """The connection that reserves from a queue, and the claims on it. Threads may share it."""
 
-    def __init__(self, layout: Layout, queue: str) -> None:
-        self._layout = layout
+    def __init__(self, address: Address, queue: str) -> None:
+        self._address = address
         self._queue = queue
-        self._tube = layout.tube(queue)
+        self._tube = address.tube(queue)
         self._lock = threading.Lock()
-        self._connection: Connection | None = None
+        self._link: Link | None = None
         self._claims: dict[str, _Reservation] = {}
         self._tending = False
 
@@ -69,12 +69,12 @@ class Holder:
     def exchange(self, settlements: Sequence[Settlement], want: Want | None) -> Reply:
         """As `Driver.exchange`."""
         with self._turn() as deadline:
-            connection = self._connect(deadline)
-            reply = Reply([s.token for s in settlements if not self._settle(connection, s)])
+            link = self._connect(deadline)
+            reply = Reply([s.token for s in settlements if not self._settle(link, s)])
             if want and want.token in self._claims:
                 reply.claim, reply.retry_in = self._present(want.token), 0.0
             elif want:
-                reply.retry_in = self._claim(connection, want)
+                reply.retry_in = self._claim(link, want)
                 reply.claim = self._present(want.token) if want.token in self._claims else None
             return reply
 
@@ -106,10 +106,10 @@ class Holder:
         """Hold the lock, and give the call's deadline."""
         deadline = deadline_from_now()
         if not self._lock.acquire(timeout=PATIENCE):
-            raise Unavailable(f"{self._layout.location} did not answer. Check that it is up.")
+            raise Unavailable(f"{self._address.location} did not answer. Check that it is up.")
         try:
-            if self._connection and self._connection.alive():
-                self._connection.deadline = deadline
+            if self._link and self._link.alive():
+                self._link.deadline = deadline
             else:
                 self._disconnect()
             yield deadline
@@ -121,32 +121,32 @@ class Holder:
         finally:
             self._lock.release()
 
-    def _connect(self, deadline: float) -> Connection:
-        if self._connection is None:
-            self._connection = Connection(self._layout, deadline)
+    def _connect(self, deadline: float) -> Link:
+        if self._link is None:
+            self._link = Link(self._address, deadline)
             # For the tube "default" the server refuses the second, as it should.
-            self._connection.run([b"watch %b\r\n" % self._tube, b"ignore default\r\n"])
-            notes.restore_pause(self._connection, self._queue)
-        return self._connection
+            self._link.run([b"watch %b\r\n" % self._tube, b"ignore default\r\n"])
+            notes.restore_pause(self._link, self._queue)
+        return self._link
 
     def _disconnect(self) -> None:
         # The ids may be other jobs' on the next connection, so no claim outlives this one.
         self._claims = {}
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        if self._link:
+            self._link.close()
+            self._link = None
 
     def _present(self, token: str) -> Claim:
         return Claim(token, self._queue, reserving.pieces(list(self._claims[token].jobs.values())))
 
-    def _settle(self, connection: Connection, settlement: Settlement) -> bool:
+    def _settle(self, link: Link, settlement: Settlement) -> bool:
         if not self._still_holds(settlement.token):
             return False
         claim = self._claims[settlement.token]
         if settlement.if_expired and claim.expires_at > time.monotonic():
             return False
         rulings = [(each, jobs) for each in settlement.verdicts if (jobs := claim.covered_by(each))]
-        settling.settle(connection, self._queue, rulings)
+        settling.settle(link, self._queue, rulings)
         for _, jobs in rulings:
             for job in jobs:
                 del claim.jobs[job.id]
@@ -154,22 +154,22 @@ class Holder:
             del self._claims[settlement.token]
         return True
 
-    def _claim(self, connection: Connection, want: Want) -> float:
+    def _claim(self, link: Link, want: Want) -> float:
         """Make a claim if there are jobs for one, and return its `retry_in`."""
         while True:
             began = time.monotonic()
-            reserved, tube = reserving.reserve(connection, self._queue, want)
+            reserved, tube = reserving.reserve(link, self._queue, want)
             jobs = {job.id: job for job in reserved}
             self._fence(jobs)
-            poison = reserving.examine(connection, reserved)
+            poison = reserving.examine(link, reserved)
             self._report_lapses(reserved)
             for job in poison:
-                self._bury(connection, jobs.pop(job.id))
+                self._bury(link, jobs.pop(job.id))
             if jobs:
                 self._claims[want.token] = _Reservation(jobs, time.monotonic() + want.lease, began)
                 self._start_tending()
             if jobs or not poison:
-                return reserving.next_chance(connection, self._queue, tube)
+                return reserving.next_chance(link, self._queue, tube)
 
     def _fence(self, jobs: dict[int, Job]) -> None:
         """End the claims whose jobs have timed out and come back on this same connection."""
@@ -186,10 +186,10 @@ class Holder:
         if count := sum(each.lapses > 0 and not each.releases for each in reports):
             log.warning("Recovered %d message(s) on %s whose claim had lapsed.", count, self._queue)
 
-    def _bury(self, connection: Connection, job: Job) -> None:
+    def _bury(self, link: Link, job: Job) -> None:
         (opened,) = envelope.read(job.data, 1)
         verdict = Verdict(Action.FAIL, job.id, id=opened.id, history=job.history)
-        settling.settle(connection, self._queue, [(verdict, [job])])
+        settling.settle(link, self._queue, [(verdict, [job])])
         news = f"crashed its process {MAX_CRASHES} times, and has failed"
         log.error("%s on %s %s", opened.label, self._queue, news)
 
@@ -198,17 +198,17 @@ class Holder:
 
         A delete would succeed on a job that has timed out, so this is what fences an ack.
         """
-        claim, connection, now = self._claims.get(token), self._connection, time.monotonic()
-        if claim is None or connection is None:
+        claim, link, now = self._claims.get(token), self._link, time.monotonic()
+        if claim is None or link is None:
             return False
         if now - claim.touched_at < claim.ttr / 3:
             return True
-        answers = connection.run([b"touch %d\r\n" % id for id in claim.jobs])
+        answers = link.run([b"touch %d\r\n" % id for id in claim.jobs])
         if any(line != b"TOUCHED" for line, _ in answers):
             self._let_go(token)
             return False
         jobs = list(claim.jobs.values())
-        settling.fetch_reports(connection, jobs)
+        settling.fetch_reports(link, jobs)
         claim.touched_at, claim.ttr = now, min(job.report.ttr if job.report else 1 for job in jobs)
         return True
 
@@ -217,17 +217,17 @@ class Holder:
 
         Only a disconnect does that, so the jobs pass through a connection of their own.
         """
-        jobs, connection = list(self._claims.pop(token).jobs.values()), self._connection
-        assert connection
-        settling.fetch_reports(connection, jobs)
+        jobs, link = list(self._claims.pop(token).jobs.values()), self._link
+        assert link
+        settling.fetch_reports(link, jobs)
         reports = [job.report for job in jobs if job.report]
         # The delay keeps other clients off them on the way.
-        answers = connection.run([b"release %d %d 1\r\n" % (r.id, r.pri) for r in reports])
+        answers = link.run([b"release %d %d 1\r\n" % (r.id, r.pri) for r in reports])
         ids = [r.id for r, (line, _) in zip(reports, answers, strict=True) if line == b"RELEASED"]
         if ids:
             with (
                 suppress(BackendError),
-                closing(Connection(self._layout, connection.deadline)) as c,
+                closing(Link(self._address, link.deadline)) as c,
             ):
                 c.run([b"reserve-job %d\r\n" % id for id in ids])
 
@@ -248,8 +248,8 @@ class Holder:
                 held = [token for token in list(self._claims) if self._still_holds(token)]
                 cutoff = time.monotonic() - GRACE
                 overdue = [token for token in held if self._claims[token].expires_at < cutoff]
-                if overdue and self._connection:
-                    self._connection.ping()
+                if overdue and self._link:
+                    self._link.ping()
                 # What held this thread up, here or in the server, may have held up a renewal too.
                 if (now := time.monotonic()) - ticked_at > _STALL:
                     stalled_at = now

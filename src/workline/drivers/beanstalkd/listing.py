@@ -9,9 +9,9 @@ import time
 
 from msgspec import Struct, json
 
-from workline.drivers.beanstalkd.connection import Connection, fields
+from workline.drivers.beanstalkd.address import LARGEST
 from workline.drivers.beanstalkd.jobs import Job, open_job
-from workline.drivers.beanstalkd.layout import LARGEST
+from workline.drivers.beanstalkd.link import Link, fields
 from workline.drivers.beanstalkd.reports import (
     STATE_NAMES,
     JobReport,
@@ -56,11 +56,9 @@ class _Walk(Struct, array_like=True):
     barren: int = 0
 
 
-def scan(
-    connection: Connection, queue: str, state: State, cursor: str, limit: int, containing: bytes
-) -> Page:
+def scan(link: Link, queue: str, state: State, cursor: str, limit: int, containing: bytes) -> Page:
     """As `Driver.scan`."""
-    lister = _Lister(connection, connection.layout.tube(queue), state)
+    lister = _Lister(link, link.address.tube(queue), state)
     try:
         walk = json.decode(cursor, type=_Walk) if cursor else lister.begin()
     except ValueError:
@@ -68,35 +66,35 @@ def scan(
     if not walk.found:
         lister.go_on(walk)
     # A page is bounded in bytes, and a job's size is known only once it is here.
-    step = max(1, _PAGE_BYTES // connection.max_job_size)
+    step = max(1, _PAGE_BYTES // link.max_job_size)
     rows, size = [], 0
     while walk.found and limit and size < _PAGE_BYTES:
         ids = walk.found[: min(step, limit)]
         del walk.found[: len(ids)]
         limit -= len(ids)
-        for job in look_at(connection, queue, state, ids):
+        for job in look_at(link, queue, state, ids):
             size += len(job.data)
             if containing in job.data:
-                rows.append(as_row(connection, queue, state, job))
+                rows.append(as_row(link, queue, state, job))
     return Page(rows, json.encode(walk).decode() if walk.found or walk.missing > 0 else None)
 
 
-def look_at(connection: Connection, queue: str, state: State, ids: list[int]) -> list[Job]:
+def look_at(link: Link, queue: str, state: State, ids: list[int]) -> list[Job]:
     """Read those of these jobs that are in a queue and a state."""
-    reports = on_jobs(connection, ids, connection.layout.tube(queue))
+    reports = on_jobs(link, ids, link.address.tube(queue))
     ids = [id for id in ids if id in reports and reports[id].state == STATE_NAMES.get(state)]
-    answers = connection.run([b"peek %d\r\n" % id for id in ids])
-    bare_name = connection.layout.bare.get(queue)
+    answers = link.run([b"peek %d\r\n" % id for id in ids])
+    bare_name = link.address.bare.get(queue)
     jobs = [open_job(id, each[1], bare_name) for each in answers if (id := job_id(each))]
     for job in jobs:
-        job.learn(reports[job.id], connection.max_job_size)
+        job.learn(reports[job.id], link.max_job_size)
     return jobs
 
 
-def as_row(connection: Connection, queue: str, state: State, job: Job) -> Row:
+def as_row(link: Link, queue: str, state: State, job: Job) -> Row:
     """Describe a job that has its report."""
     origin = job.origin()
-    entry = Entry(queue, job.data, 1, connection.layout.priority(origin.pri), origin.id)
+    entry = Entry(queue, job.data, 1, link.address.priority(origin.pri), origin.id)
     entry.history, entry.failed = job.history, state == "failed"
     if not entry.id and (state in ("delayed", "failed") or job.history or b"\n" in job.data):
         entry.id = job.own_id()  # Only a simply ready line may go without one.
@@ -105,26 +103,26 @@ def as_row(connection: Connection, queue: str, state: State, job: Job) -> Row:
     return Row(entry, job.id, state, origin.since)
 
 
-def first_id(connection: Connection, tube: bytes, state: State) -> int | None:
+def first_id(link: Link, tube: bytes, state: State) -> int | None:
     """The id of the job that is first in a state, if the server shows that."""
     if state not in ("ready", "delayed", "failed"):
         return None
-    return job_id(connection.run_in(tube, [b"peek-%b\r\n" % STATE_NAMES[state].encode()])[0])
+    return job_id(link.run_in(tube, [b"peek-%b\r\n" % STATE_NAMES[state].encode()])[0])
 
 
 class _Lister:
     """Finds the ids of one tube's jobs in one state."""
 
-    def __init__(self, connection: Connection, tube: bytes, state: State) -> None:
-        self._connection = connection
+    def __init__(self, link: Link, tube: bytes, state: State) -> None:
+        self._link = link
         self._tube = tube
         self._state: State = state
 
     def begin(self) -> _Walk:
-        count = on_tubes(self._connection, [self._tube])[0].count(self._state)
+        count = on_tubes(self._link, [self._tube])[0].count(self._state)
         if not count:
             return _Walk(0)
-        first = first_id(self._connection, self._tube, self._state)
+        first = first_id(self._link, self._tube, self._state)
         if first and count == 1:
             return _Walk(0, found=[first])
         walk = _Walk(count, [_Gap(1, self._newest_id(first or 0), -1)])
@@ -146,7 +144,7 @@ class _Lister:
             if (gap := next((gap for gap in walk.gaps if gap.step), None)) is None:
                 break
             ids = self._cut(walk, gap, size)
-            reports = on_jobs(self._connection, ids, self._tube).values()
+            reports = on_jobs(self._link, ids, self._tube).values()
             here = [each for each in reports if each.state == STATE_NAMES[self._state]]
             found += here
             walked, size = walked + len(ids), min(size * 2, 1000)
@@ -159,7 +157,7 @@ class _Lister:
 
     def _jump_to_first(self, walk: _Walk) -> None:
         """Go on at the first job if it is new, so a caller that removes them reaches them all."""
-        if first := first_id(self._connection, self._tube, self._state):
+        if first := first_id(self._link, self._tube, self._state):
             for gap in walk.gaps:
                 if gap.low <= first <= gap.high:
                     walk.gaps.remove(gap)
@@ -180,29 +178,29 @@ class _Lister:
 
     def _newest_id(self, at_least: int) -> int:
         """Only a put tells how far the ids have come. For a while after, the count of puts does."""
-        connection = self._connection
-        [(_, body)] = connection.run([b"stats\r\n"])
+        link = self._link
+        [(_, body)] = link.run([b"stats\r\n"])
         puts = int(fields(body)["total-jobs"])
-        if time.monotonic() - connection.id_lead[1] > _PROBE_EVERY:
-            tube = b"%b;probe;" % connection.layout.namespace.encode()
-            [answer] = connection.run_in(tube, [b"put %d 1 1 0\r\n\r\n" % LARGEST])
+        if time.monotonic() - link.id_lead[1] > _PROBE_EVERY:
+            tube = b"%b;probe;" % link.address.namespace.encode()
+            [answer] = link.run_in(tube, [b"put %d 1 1 0\r\n\r\n" % LARGEST])
             if (id := job_id(answer)) is None:  # It is draining.
                 return at_least + puts + LEG_IDS
-            connection.run([b"delete %d\r\n" % id])
-            connection.id_lead = id - puts, time.monotonic()
-        return puts + connection.id_lead[0] + _FAILED_PUTS
+            link.run([b"delete %d\r\n" % id])
+            link.id_lead = id - puts, time.monotonic()
+        return puts + link.id_lead[0] + _FAILED_PUTS
 
     def _turn_over(self, count: int) -> set[int]:
         """Bury each buried job again, which shows the next one and ends in the same order."""
-        connection = self._connection
+        link = self._link
         seen: set[int] = set()
         for _ in range(count):
-            id = first_id(connection, self._tube, "failed")
-            if not id or id in seen or connection.deadline - time.monotonic() < 3:
+            id = first_id(link, self._tube, "failed")
+            if not id or id in seen or link.deadline - time.monotonic() < 3:
                 break
-            if report := on_job(connection, id):
+            if report := on_job(link, id):
                 seen.add(id)
-                (_, now), *_ = connection.run([b"stats-job %d\r\n" % id, *burial(id, report.pri)])
+                (_, now), *_ = link.run([b"stats-job %d\r\n" % id, *burial(id, report.pri)])
                 if b"\nstate: buried" not in now.replace(b'"', b""):  # Someone has just kicked it.
-                    connection.run([b"kick-job %d\r\n" % id])
+                    link.run([b"kick-job %d\r\n" % id])
         return seen

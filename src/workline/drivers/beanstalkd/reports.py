@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, convert
 
-from workline.drivers.beanstalkd.connection import Answer, Connection, fields
+from workline.drivers.beanstalkd.link import Answer, Link, fields
 from workline.drivers.records import State
 
 STATE_NAMES: dict[State, str] = {
@@ -66,15 +66,15 @@ def read_tube(answer: Answer) -> TubeReport:
     return convert(fields(answer[1]), TubeReport, strict=False)
 
 
-def on_tubes(connection: Connection, tubes: Iterable[bytes]) -> list[TubeReport]:
+def on_tubes(link: Link, tubes: Iterable[bytes]) -> list[TubeReport]:
     """Ask about each of some tubes."""
-    return list(map(read_tube, connection.run([b"stats-tube %b\r\n" % tube for tube in tubes])))
+    return list(map(read_tube, link.run([b"stats-tube %b\r\n" % tube for tube in tubes])))
 
 
-def on_jobs(connection: Connection, ids: Sequence[int], tube: bytes = b"") -> dict[int, JobReport]:
+def on_jobs(link: Link, ids: Sequence[int], tube: bytes = b"") -> dict[int, JobReport]:
     """Ask about some jobs. Those that are gone, or not in `tube` if it is given, are left out."""
     wanted = re.compile(b'\ntube: "?%b"?\n' % re.escape(tube) if tube else b"tube").search
-    answers = connection.run([b"stats-job %d\r\n" % id for id in ids])
+    answers = link.run([b"stats-job %d\r\n" % id for id in ids])
     return {
         id: convert(fields(body), JobReport, strict=False)
         for id, (_, body) in zip(ids, answers, strict=True)
@@ -82,9 +82,9 @@ def on_jobs(connection: Connection, ids: Sequence[int], tube: bytes = b"") -> di
     }
 
 
-def on_job(connection: Connection, id: int | None) -> JobReport | None:
+def on_job(link: Link, id: int | None) -> JobReport | None:
     """Ask about one job, if there is one."""
-    return on_jobs(connection, [id]).get(id) if id else None
+    return on_jobs(link, [id]).get(id) if id else None
 
 
 def job_id(answer: Answer) -> int | None:

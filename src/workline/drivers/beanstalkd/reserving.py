@@ -3,8 +3,8 @@
 from math import inf
 
 from workline.drivers.beanstalkd import notes
-from workline.drivers.beanstalkd.connection import Connection
 from workline.drivers.beanstalkd.jobs import Job, open_job
+from workline.drivers.beanstalkd.link import Link
 from workline.drivers.beanstalkd.reports import TubeReport, job_id, on_job, on_jobs, read_tube
 from workline.drivers.records import Piece, Want
 
@@ -15,14 +15,14 @@ _SOON = 0.1
 _MOST = 1000
 
 
-def reserve(connection: Connection, queue: str, want: Want) -> tuple[list[Job], TubeReport]:
+def reserve(link: Link, queue: str, want: Want) -> tuple[list[Job], TubeReport]:
     """Reserve the ready jobs that a request has room for, and report on the tube after that."""
-    bare_name = connection.layout.bare.get(queue)
-    ask_tube = b"stats-tube %b\r\n" % connection.layout.tube(queue)
+    bare_name = link.address.bare.get(queue)
+    ask_tube = b"stats-tube %b\r\n" % link.address.tube(queue)
     jobs: dict[int, Job] = {}
     count, space = 1, want.size
     while True:
-        *answers, about_tube = connection.run([_RESERVE] * count + [ask_tube])
+        *answers, about_tube = link.run([_RESERVE] * count + [ask_tube])
         tube = read_tube(about_tube)
         # The others are TIMED_OUT or DEADLINE_SOON, and both mean that nothing was ready.
         got = [(int(line.split()[1]), body) for line, body in answers if line[:1] == b"R"]
@@ -35,7 +35,7 @@ def reserve(connection: Connection, queue: str, want: Want) -> tuple[list[Job], 
             return list(jobs.values()), tube
 
 
-def examine(connection: Connection, jobs: list[Job]) -> list[Job]:
+def examine(link: Link, jobs: list[Job]) -> list[Job]:
     """Add the server's counts to the histories of jobs just reserved. Returns the poison ones.
 
     Jobs of one priority come in order of id, so one that has come back is ahead of all that were
@@ -43,11 +43,11 @@ def examine(connection: Connection, jobs: list[Job]) -> list[Job]:
     """
     ids = [job.id for job in jobs]
     tagged = [job.id for job in jobs if job.tag]  # These may have been kicked in between.
-    reports = on_jobs(connection, list({*ids[:1], *ids[-1:], *tagged}))
+    reports = on_jobs(link, list({*ids[:1], *ids[-1:], *tagged}))
     ends = {(each.pri, each.reserves, each.delay) for each in reports.values()}
     if ids != sorted(ids) or len(ends) != 1 or ends.pop()[1:] != (1, 0):
-        reports |= on_jobs(connection, [id for id in ids if id not in reports])
-    size = connection.max_job_size
+        reports |= on_jobs(link, [id for id in ids if id not in reports])
+    size = link.max_job_size
     return [job for job in jobs if job.id in reports and job.learn(reports[job.id], size)]
 
 
@@ -65,14 +65,14 @@ def pieces(jobs: list[Job]) -> list[Piece]:
     return [Piece(first.id, len(lines), b"\n".join(lines), first.history) for first, lines in runs]
 
 
-def next_chance(connection: Connection, queue: str, tube: TubeReport) -> float:
+def next_chance(link: Link, queue: str, tube: TubeReport) -> float:
     """The seconds until a reserve may get a job, if nobody puts one."""
     if tube.claimable:
         return 0.0
     if tube.pause:
-        return max(notes.pause_left(connection, queue, tube) - 1, _SOON)
+        return max(notes.pause_left(link, queue, tube) - 1, _SOON)
     if not tube.current_jobs_delayed:
         return inf
-    [soonest] = connection.run_in(connection.layout.tube(queue), [b"peek-delayed\r\n"])
-    report = on_job(connection, job_id(soonest))
+    [soonest] = link.run_in(link.address.tube(queue), [b"peek-delayed\r\n"])
+    report = on_job(link, job_id(soonest))
     return max(report.time_left if report else 0, _SOON)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from msgspec import json
 
 from workline.drivers.beanstalkd import notes
-from workline.drivers.beanstalkd.connection import Connection
+from workline.drivers.beanstalkd.address import whole_seconds
 from workline.drivers.beanstalkd.jobs import Job
-from workline.drivers.beanstalkd.layout import whole_seconds
+from workline.drivers.beanstalkd.link import Link
 from workline.drivers.beanstalkd.reports import on_jobs, on_tubes
 from workline.drivers.beanstalkd.storing import Batch, Refused, new_jobs, store, successor
 from workline.drivers.records import Action, Verdict
@@ -24,14 +24,14 @@ Ruling = tuple[Verdict, list[Job]]
 _NO_HISTORY = (b"", b"{}")
 
 
-def fetch_reports(connection: Connection, jobs: Sequence[Job]) -> None:
+def fetch_reports(link: Link, jobs: Sequence[Job]) -> None:
     """Give each job that still exists its report, if it has none."""
-    reports = on_jobs(connection, [job.id for job in jobs if not job.report])
+    reports = on_jobs(link, [job.id for job in jobs if not job.report])
     for job in jobs:
         job.report = job.report or reports.get(job.id)
 
 
-def settle(connection: Connection, queue: str, rulings: Sequence[Ruling]) -> None:
+def settle(link: Link, queue: str, rulings: Sequence[Ruling]) -> None:
     """Carry out verdicts. If the server refuses a follow-up, it raises and nothing has changed."""
     follow_ups: list[Batch] = []
     deleted: list[int] = []
@@ -39,7 +39,7 @@ def settle(connection: Connection, queue: str, rulings: Sequence[Ruling]) -> Non
     for verdict, jobs in rulings:
         if verdict.follow_ups:
             try:
-                follow_ups += new_jobs(connection, verdict.follow_ups)
+                follow_ups += new_jobs(link, verdict.follow_ups)
             except (InvalidMessage, UsageError) as error:
                 verdict = _for_unsendable_follow_up(queue, verdict, error)
         if verdict.action == Action.ACK:
@@ -47,30 +47,28 @@ def settle(connection: Connection, queue: str, rulings: Sequence[Ruling]) -> Non
         else:
             kept += [(verdict, job) for job in jobs]
     if follow_ups:
-        store(connection, follow_ups)
-    commands = _bring_back(connection, queue, kept) if kept else []
-    connection.run(commands + [b"delete %d\r\n" % id for id in deleted])
+        store(link, follow_ups)
+    commands = _bring_back(link, queue, kept) if kept else []
+    link.run(commands + [b"delete %d\r\n" % id for id in deleted])
 
 
-def _bring_back(connection: Connection, queue: str, kept: list[tuple[Verdict, Job]]) -> list[bytes]:
+def _bring_back(link: Link, queue: str, kept: list[tuple[Verdict, Job]]) -> list[bytes]:
     """Store the new histories, and return the commands that end these reservations."""
-    tube = connection.layout.tube(queue)
+    tube = link.address.tube(queue)
     if pause := max(verdict.pause for verdict, _ in kept):
-        [report] = on_tubes(connection, [tube])
-        if pause > notes.pause_left(connection, queue, report) - 1:
-            notes.pause(connection, queue, pause)
-    fetch_reports(connection, [job for _, job in kept])
+        [report] = on_tubes(link, [tube])
+        if pause > notes.pause_left(link, queue, report) - 1:
+            notes.pause(link, queue, pause)
+    fetch_reports(link, [job for _, job in kept])
     kept = [(verdict, job) for verdict, job in kept if job.report]
     successors: dict[int, Batch] = {}
     for verdict, job in kept:
         if _changes_history(verdict, job):
             job.history, failed = verdict.history, verdict.action == Action.FAIL
-            new = successor(
-                connection, job, tube, id=verdict.id, delay=verdict.delay, failed=failed
-            )
+            new = successor(link, job, tube, id=verdict.id, delay=verdict.delay, failed=failed)
             successors |= {job.id: new} if new else {}
     try:
-        store(connection, list(successors.values()))
+        store(link, list(successors.values()))
     except Refused:  # Workers must be able to go on, and an attempt goes uncounted.
         successors = {}
     return [

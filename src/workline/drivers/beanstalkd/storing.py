@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from workline import envelope
 from workline.drivers.beanstalkd import trailer
-from workline.drivers.beanstalkd.connection import Connection
+from workline.drivers.beanstalkd.address import whole_seconds
 from workline.drivers.beanstalkd.jobs import Job, open_job
-from workline.drivers.beanstalkd.layout import whole_seconds
+from workline.drivers.beanstalkd.link import Link
 from workline.drivers.beanstalkd.refusals import refuse
 from workline.drivers.beanstalkd.reports import job_id
 from workline.drivers.beanstalkd.trailer import Tag
@@ -36,7 +36,7 @@ class Batch(Struct, gc=False):
     buried: bool = False
 
 
-def store(connection: Connection, batches: Sequence[Batch]) -> None:
+def store(link: Link, batches: Sequence[Batch]) -> None:
     """Put jobs in order. If the server refuses one, the others are deleted again."""
     commands: list[bytes] = []
     burials: list[tuple[int, int]] = []
@@ -49,16 +49,16 @@ def store(connection: Connection, batches: Sequence[Batch]) -> None:
         delay = _UNTIL_BURIED if batch.buried else batch.delay
         put = b"put %d %d %d %%d\r\n%%b\r\n" % (batch.pri, delay, batch.ttr)
         commands += [put % (len(body), body) for body in batch.bodies]
-    answers = connection.run(commands)
+    answers = link.run(commands)
     if refusals := [line for line, _ in answers if not line.startswith((b"INSERTED ", b"USING "))]:
         stored = [job_id(each) for each in answers if each[0].startswith((b"INSERTED", b"BURIED"))]
-        connection.run([b"delete %d\r\n" % id for id in stored if id])
+        link.run([b"delete %d\r\n" % id for id in stored if id])
         raise Refused(
-            f"{connection.layout.location} answered a put with {refusals[0].decode()}. "
+            f"{link.address.location} answered a put with {refusals[0].decode()}. "
             "It takes jobs again when it is out of drain mode and has memory and disk space."
         )
     ids = [(job_id(answers[index]) or 0, pri) for index, pri in burials]
-    connection.run([command for id, pri in ids for command in burial(id, pri)])
+    link.run([command for id, pri in ids for command in burial(id, pri)])
 
 
 def burial(id: int, pri: int) -> tuple[bytes, bytes]:
@@ -66,31 +66,31 @@ def burial(id: int, pri: int) -> tuple[bytes, bytes]:
     return b"reserve-job %d\r\n" % id, b"bury %d %d\r\n" % (id, pri)
 
 
-def new_jobs(connection: Connection, entries: Sequence[Entry]) -> list[Batch]:
+def new_jobs(link: Link, entries: Sequence[Entry]) -> list[Batch]:
     """Make the jobs for entries, or raise `UsageError` or `InvalidMessage`. It does no I/O."""
-    layout, batches = connection.layout, []
+    address, batches = link.address, []
     for entry in entries:
         if entry.key or entry.slot:
             refuse("unique_by" if not entry.key else "latest_by" if entry.slot else "ordered_by")
         if entry.group or entry.gate:
             refuse("send_group")
         bodies = entry.data.split(b"\n", entry.count - 1)
-        if (name := layout.bare.get(entry.queue)) is not None:
+        if (name := address.bare.get(entry.queue)) is not None:
             bodies = [_bare_body(line, entry.queue, name) for line in bodies]
-        _check_size(connection, max(map(len, bodies)), bare=name is not None)
-        tube, pri = layout.tube(entry.queue), layout.pri(entry.priority)
+        _check_size(link, max(map(len, bodies)), bare=name is not None)
+        tube, pri = address.tube(entry.queue), address.pri(entry.priority)
         delay = whole_seconds(entry.delay)
         if entry.history or entry.failed or (entry.id and not entry.data.startswith(b"[")):
             tag = Tag(trailer.VERSION, entry.id, pri, int(time.time()) + delay, entry.failed)
             blank = open_job(0, bodies[0], name).bare
-            body = trailer.attach(bodies[0], tag, entry.history, blank, connection.max_job_size)
+            body = trailer.attach(bodies[0], tag, entry.history, blank, link.max_job_size)
             bodies = [body or bodies[0]]
-        batches.append(Batch(tube, bodies, pri, delay, layout.ttr(entry.queue), entry.failed))
+        batches.append(Batch(tube, bodies, pri, delay, address.ttr(entry.queue), entry.failed))
     return batches
 
 
 def successor(
-    connection: Connection, job: Job, tube: bytes, *, id: str, delay: float, failed: bool
+    link: Link, job: Job, tube: bytes, *, id: str, delay: float, failed: bool
 ) -> Batch | None:
     """Make the job that takes another's place with its history, if the history can be made to fit.
 
@@ -99,7 +99,7 @@ def successor(
     if job.newer:
         return None
     tag = replace(origin := job.origin(), id=id or origin.id, failed=failed)
-    body = trailer.attach(job.payload, tag, job.history, job.bare, connection.max_job_size)
+    body = trailer.attach(job.payload, tag, job.history, job.bare, link.max_job_size)
     if body is None:
         return None
     return Batch(tube, [body], max(tag.pri - 1, 0), whole_seconds(delay), job.known.ttr, failed)
@@ -120,8 +120,8 @@ def _bare_body(line: bytes, queue: str, name: str) -> bytes:
     return bytes(opened.body)
 
 
-def _check_size(connection: Connection, size: int, bare: bool) -> None:
-    if size > (limit := connection.max_job_size - trailer.room(bare)):
+def _check_size(link: Link, size: int, bare: bool) -> None:
+    if size > (limit := link.max_job_size - trailer.room(bare)):
         raise InvalidMessage(
             f"A message was not sent: it takes {size:,} bytes, and this beanstalkd has room for "
             f"{limit:,}. Raise that with its -z option, or send a reference to the data."

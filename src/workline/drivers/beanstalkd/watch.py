@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from workline.drivers.beanstalkd.connection import Connection, deadline_from_now
-from workline.drivers.beanstalkd.layout import Layout
+from workline.drivers.beanstalkd.address import Address
+from workline.drivers.beanstalkd.link import Link, deadline_from_now
 from workline.drivers.beanstalkd.reports import TubeReport, on_tubes
 from workline.drivers.hints import Hints
 from workline.errors import BackendError
@@ -27,13 +27,13 @@ _UNWANTED = 3.0
 class TubeWatch(Hints):
     """A thread that polls, for as long as someone asks for hints."""
 
-    def __init__(self, layout: Layout, queues: Sequence[str]) -> None:
+    def __init__(self, address: Address, queues: Sequence[str]) -> None:
         super().__init__(queues)
-        self._layout = layout
-        self._tubes = {queue: layout.tube(queue) for queue in queues}
+        self._address = address
+        self._tubes = {queue: address.tube(queue) for queue in queues}
         self._interest = threading.Condition()
         self._asked_at = time.monotonic()
-        self._connection: Connection | None = None
+        self._link: Link | None = None
         self._seen: dict[str, TubeReport] = {}
         threading.Thread(target=self._run, name="workline-watch", daemon=True).start()
 
@@ -68,15 +68,15 @@ class TubeWatch(Hints):
             time.sleep(pause)
             with self._interest:
                 self._interest.wait_for(self._wanted)
-        if self._connection:
-            self._connection.close()
+        if self._link:
+            self._link.close()
 
     def _poll(self) -> bool:
         """Give the hints that are due, and return whether any tube has changed."""
-        if self._connection is None or self._connection.closed:
-            self._connection = Connection(self._layout, deadline_from_now())
-        self._connection.deadline = deadline_from_now()
-        reports = on_tubes(self._connection, self._tubes.values())
+        if self._link is None or self._link.closed:
+            self._link = Link(self._address, deadline_from_now())
+        self._link.deadline = deadline_from_now()
+        reports = on_tubes(self._link, self._tubes.values())
         before = self._seen
         self._seen = {
             queue: replace(report, pause_time_left=0)

@@ -24,7 +24,7 @@ from workline.drivers.sql.driver import Access, SqlDriver
 from workline.drivers.sql.inspecting import all_stats
 from workline.drivers.sql.ledger import Ledger
 from workline.errors import UsageError
-from workline.forks import PerProcess
+from workline.system.forks import PerProcess
 
 T = TypeVar("T")
 

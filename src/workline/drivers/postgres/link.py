@@ -13,7 +13,7 @@ from psycopg import OperationalError, adapt, errors, pq
 from psycopg.pq.abc import PGconn, PGresult
 
 from workline.drivers.postgres.values import ADAPTERS, parameter
-from workline.waiting import wait_readable
+from workline.system.waiting import wait_readable
 
 #: A statement and its values.
 Command = tuple[bytes, Sequence[object]]

@@ -12,7 +12,7 @@ from workline.drivers.hints import Hints
 from workline.drivers.postgres.address import Address
 from workline.drivers.postgres.link import Link
 from workline.errors import BackendError
-from workline.waiting import Alarm
+from workline.system.waiting import Alarm
 
 _RETRY_SECONDS = 0.5
 #: How long the caller waits for the first LISTEN.

@@ -16,7 +16,7 @@ from workline.drivers.redis.refusals import explain
 from workline.drivers.redis.scripts import Script
 from workline.drivers.redis.survey import Survey
 from workline.errors import Unavailable
-from workline.forks import PerProcess
+from workline.system.forks import PerProcess
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ from workline.drivers.records import Entry, Mark
 from workline.drivers.sql.connections import is_a, is_sqlalchemy, opened, without_blocking
 from workline.drivers.sql.driver import Access, SqlDriver, store
 from workline.drivers.sql.ledger import Ledger
-from workline.drivers.sqlite.bells import Bells, ring
 from workline.drivers.sqlite.joining import put_within
 from workline.drivers.sqlite.link import Link
 from workline.drivers.sqlite.refusals import explain, result_code
 from workline.drivers.sqlite.tables import SqliteTables
+from workline.drivers.sqlite.watch import Bells, ring
 from workline.errors import BackendError, Unavailable, UsageError
-from workline.forks import PerProcess
+from workline.system.forks import PerProcess
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from workline.app import App
-from workline.context import Context
+from workline.handling.context import Context
 from workline.message import Message
 
 #: The handlers that are running on the event loop, which share one connection to each database.

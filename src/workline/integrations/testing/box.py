@@ -2,12 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     ExitStack,
-    asynccontextmanager,
     closing,
     contextmanager,
     nullcontext,
@@ -21,9 +20,9 @@ from msgspec import UNSET
 from workline import units
 from workline.app import App
 from workline.consumer.plan import checked_queues
-from workline.context import Context
 from workline.envelope import Meta, new_ids
 from workline.errors import UsageError
+from workline.handling.context import Context
 from workline.integrations.testing.draining import Drain, Run
 from workline.integrations.testing.recorder import NotingPacker, Recorder
 from workline.message import Message
@@ -164,19 +163,10 @@ class Box:
         )
 
     def _lifespan(self) -> Any:
-        if self._state is not UNSET:
-            return nullcontext(self._state)
-        return (self.app.registry.lifespan or nullcontext)()
+        return self.app.registry.lifespan() if self._state is UNSET else nullcontext(self._state)
 
-    @asynccontextmanager
-    async def _alifespan(self) -> AsyncIterator[Any]:
-        lifespan = self._lifespan()
-        if isinstance(lifespan, AbstractAsyncContextManager):
-            async with lifespan as state:
-                yield state
-        else:
-            with lifespan as state:
-                yield state
+    def _alifespan(self) -> Any:
+        return self.app.registry.alifespan() if self._state is UNSET else nullcontext(self._state)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from workline import units
 from workline.backend import Backend
+from workline.claims.recovery import new_owner
 from workline.consumer.board import Board
 from workline.consumer.calls import Call
 from workline.consumer.dispatch import Dispatcher
@@ -19,10 +20,9 @@ from workline.consumer.invoking import Invocation
 from workline.consumer.jobs import Job, Setting
 from workline.consumer.lanes import Lanes
 from workline.drivers.records import Action, Verdict, Want
-from workline.handlers import Registry
+from workline.handling.registry import Registry
 from workline.history import BLANK, read_history
 from workline.message import Message
-from workline.recovery import new_owner
 
 Outcome = Literal["done", "retry", "failed", "snoozed", "paused", "split"]
 

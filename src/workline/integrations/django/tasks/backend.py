@@ -17,6 +17,7 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from workline import units
+from workline.claims.verdicts import Backoff
 from workline.errors import MessageFailed, NoResult, NotFinished, UsageError
 from workline.integrations.django import options, project
 from workline.integrations.django.project import app
@@ -33,7 +34,6 @@ from workline.integrations.django.tasks.records import (
 )
 from workline.integrations.django.tasks.running import handler_for
 from workline.units import Duration
-from workline.verdicts import Backoff
 
 _HANDLER_OPTIONS = ("max_attempts", "backoff", "timeout", "isolate")
 #: Django promises its tasks no retry, so they have none unless they ask.

@@ -14,8 +14,8 @@ from django.tasks.signals import task_finished, task_started
 from django.utils.json import normalize_json
 
 from workline.consumer.endings import Raised, ending_for
-from workline.context import Context
 from workline.errors import BackendError
+from workline.handling.context import Context
 from workline.integrations.django.tasks.records import (
     AnyResult,
     AnyTask,

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from workline.waiting import Inbox, wait_readable
+from workline.system.pipes import PipeReader
+from workline.system.waiting import wait_readable
 
 #: How long a child gets to begin its answer, and the silence that counts as the answer's end.
 _FIRST_WAIT = 1.0
@@ -29,7 +30,7 @@ def report_stacks_to(descriptor: int) -> None:
     faulthandler.register(signal.SIGUSR2, descriptor, chain=True)
 
 
-def ask_for_stacks(pid: int, stacks: Inbox) -> str:
+def ask_for_stacks(pid: int, stacks: PipeReader) -> str:
     """In the parent: get a child's stacks. That works even while it spins in C."""
     stacks.take_text()
     with suppress(ProcessLookupError):

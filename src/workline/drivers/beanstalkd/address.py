@@ -13,13 +13,13 @@ LARGEST = 2**32 - 1
 _DEFAULT_NAMESPACE = "workline"
 
 
-class Layout:
+class Address:
     """A URL and a namespace, and what follows from them. It does no I/O."""
 
     def __init__(self, url: str, namespace: str) -> None:
         try:
             parts = urlsplit(url)
-            self.address = parts.hostname or "localhost", parts.port or 11300
+            self.server = parts.hostname or "localhost", parts.port or 11300
             well_formed = "@" not in url and not parts.fragment and parts.path in ("", "/")
         except ValueError:
             well_formed = False

@@ -7,7 +7,7 @@ second captures its signature, names and all, which registering gives back.
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, Protocol, TypeVar, overload
 
-from workline.context import Context
+from workline.handling.context import Context
 from workline.message import Message
 
 M = TypeVar("M", bound=Message | Sequence[Message], contravariant=True)

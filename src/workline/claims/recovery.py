@@ -5,11 +5,11 @@ import os
 import time
 
 from workline import envelope
-from workline.claims import Delivery, Opened, in_order
+from workline.claims.opened import Delivery, Opened, in_order
+from workline.claims.verdicts import Judge, Trouble
 from workline.drivers.base import Driver
 from workline.drivers.records import Claim, Settlement, Verdict
 from workline.errors import BackendError
-from workline.verdicts import Judge, Trouble
 
 log = logging.getLogger("workline")
 

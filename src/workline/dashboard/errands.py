@@ -6,19 +6,19 @@ import threading
 from collections.abc import Callable
 
 from workline.errors import UsageError, WorklineError
-from workline.operations import Progress
+from workline.operations import OnProgress
 
 log = logging.getLogger("workline")
 
-#: A request waits this long for its job, so that a small one is simply done.
+#: A request waits this long for its errand, so that a small one is simply done.
 _PATIENCE = 1.5
 _REMEMBERED = 50
 
 
-class Job:
+class Errand:
     """One change. `count` is how many messages it reached, once it has ended well."""
 
-    def __init__(self, change: str, work: Callable[[Progress], int]) -> None:
+    def __init__(self, change: str, work: Callable[[OnProgress], int]) -> None:
         self.id = secrets.token_hex(6)
         self.change = change
         self.done = self.total = self.count = 0
@@ -32,7 +32,7 @@ class Job:
         """Whether it has yet to end."""
         return self.thread.is_alive()
 
-    def _run(self, work: Callable[[Progress], int]) -> None:
+    def _run(self, work: Callable[[OnProgress], int]) -> None:
         try:
             self.count = work(self._progress)
         except WorklineError as error:
@@ -45,26 +45,28 @@ class Job:
         self.done, self.total = done, total
 
 
-class Jobs:
-    """Runs one job at a time, and remembers how the last ones ended."""
+class Errands:
+    """Runs one errand at a time, and remembers how the last ones ended."""
 
     def __init__(self, on_end: Callable[[], None]) -> None:
         self._on_end = on_end
-        self._jobs: list[Job] = []
+        self._errands: list[Errand] = []
         self._lock = threading.Lock()
 
-    def run(self, change: str, work: Callable[[Progress], int]) -> Job:
-        """Start a job, and wait a moment for its end."""
+    def run(self, change: str, work: Callable[[OnProgress], int]) -> Errand:
+        """Start an errand, and wait a moment for its end."""
         with self._lock:
             if self.to_show(None):
                 raise UsageError("Another change is still under way. Try again once it has ended.")
-            job = Job(change, work)
-            job.thread.start()
-            self._jobs = [*self._jobs[-_REMEMBERED:], job]
-        job.thread.join(_PATIENCE)
+            errand = Errand(change, work)
+            errand.thread.start()
+            self._errands = [*self._errands[-_REMEMBERED:], errand]
+        errand.thread.join(_PATIENCE)
         self._on_end()
-        return job
+        return errand
 
-    def to_show(self, asked: str | None) -> Job | None:
-        """The job that is running, or else the one with this id."""
-        return next((job for job in self._jobs[::-1] if job.running or job.id == asked), None)
+    def to_show(self, asked: str | None) -> Errand | None:
+        """The errand that is running, or else the one with this id."""
+        return next(
+            (errand for errand in self._errands[::-1] if errand.running or errand.id == asked), None
+        )

@@ -1,20 +1,14 @@
-"""Options and output that several commands share."""
+"""Printing text, JSON and tables, so that nothing in them can steer a terminal."""
 
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
 from msgspec import json
 
-from workline.app import App
-from workline.errors import BackendError
 from workline.forecast.model import TONES
 from workline.logs import printable
-from workline.urls import redact
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -23,53 +17,11 @@ if TYPE_CHECKING:
 #: What JSON lets stand in a string, and a terminal may still take as a command.
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-Target = Annotated[
-    str, typer.Argument(metavar="MODULE:APP", help="The app, such as shop:app.", show_default=False)
-]
-Url = Annotated[
-    str | None,
-    typer.Option(help="The backend. Default: $WORKLINE_URL, or else sqlite:///workline.db."),
-]
-Namespace = Annotated[
-    str | None, typer.Option(help="Default: $WORKLINE_NAMESPACE, or else workline.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Queues = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="[QUEUE]...", help="Default: all queues.", show_default=False),
-]
-OneQueue = Annotated[str, typer.Argument(metavar="QUEUE", show_default=False)]
-
 #: The colour of each condition that a forecast gives.
 COLOURS = {
     condition: {"good": "green", "warn": "yellow", "bad": "red", "plain": "default"}[tone]
     for condition, tone in TONES.items()
 }
-
-
-@contextmanager
-def connect(url: str | None, namespace: str | None, *, existing: bool = False) -> Iterator[App]:
-    """An app on the backend that the options name. `existing` refuses to create an SQLite file."""
-    from workline.operations.finding import absence
-
-    with closing(App(url, namespace=namespace)) as app:
-        if existing and (missing := absence(app.driver)):
-            raise BackendError(missing)
-        yield app
-
-
-def hide_password() -> None:
-    """If `--url` has a password, start again with it in the environment, where `ps` can't see."""
-    words = sys.argv[1:]
-    for at, word in enumerate(words):
-        option, equals, url = word.partition("=")
-        if option == "--url" and os.name == "posix":
-            url = url if equals else "".join(words[at + 1 : at + 2])
-            if redact(url) != url:
-                launcher = sys.orig_argv[1 : len(sys.orig_argv) - len(words)]
-                rest = words[:at] + words[at + (1 if equals else 2) :]
-                environment = os.environ | {"WORKLINE_URL": url}
-                os.execve(sys.executable, [sys.executable, *launcher, *rest], environment)
 
 
 def complain(error: Exception | str) -> None:

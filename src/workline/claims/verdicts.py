@@ -12,9 +12,10 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from workline import envelope
-from workline.claims import Delivery
+from workline.claims.opened import Delivery
 from workline.drivers.records import Action, Verdict
 from workline.history import MAX_CRASHES, History
+from workline.system.processes import describe_exit
 from workline.units import Duration, format_duration, seconds
 
 log = logging.getLogger("workline")
@@ -63,6 +64,16 @@ class Trouble(Struct):
             text = ""
         name = type(exception).__name__
         return cls(f"{name}: {text}" if text else name, "".join(format_exception(exception)))
+
+    @classmethod
+    def of_crash(cls, exit_code: int, stacks: str) -> "Trouble":
+        """Describe a process that has ended under a message."""
+        return cls(f"Its process {describe_exit(exit_code)}.", stacks)
+
+    @classmethod
+    def of_timeout(cls, timeout: float | None, stacks: str) -> "Trouble":
+        """Describe a handler that was stopped for its timeout."""
+        return cls(f"TimeoutError: The handler timed out after {timeout:g} s.", stacks)
 
     def __post_init__(self) -> None:
         self.error = _storable(self.error, 2_000)

@@ -4,14 +4,14 @@ import os
 import socket
 import time
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate
 from math import inf
 from weakref import WeakSet
 
 from workline.drivers.base import PATIENCE
-from workline.drivers.beanstalkd.layout import Layout
+from workline.drivers.beanstalkd.address import Address
 from workline.errors import BackendError, Unavailable
 
 #: A reply's first line, and its body if it has one.
@@ -47,11 +47,11 @@ def fields(body: bytes) -> dict[str, str]:
     return {name: value.strip('"') for name, _, value in pairs}
 
 
-class Connection:
+class Link:
     """An open connection, for one thread at a time. Any failure closes it for good."""
 
-    def __init__(self, layout: Layout, deadline: float) -> None:
-        self.layout = layout
+    def __init__(self, address: Address, deadline: float) -> None:
+        self.address = address
         #: The monotonic time by which the present call must end.
         self.deadline = deadline
         #: How far job ids are ahead of the server's count of puts, and when that was found out.
@@ -68,7 +68,7 @@ class Connection:
         if not status.startswith(b"OK ") or by_id != b"NOT_FOUND":
             self.close()
             raise BackendError(
-                f"{layout.location} is not beanstalkd 1.12 or later. Check the port, or upgrade it."
+                f"{address.location} is not beanstalkd 1.12 or later. Check the port or upgrade it."
             )
         self.max_job_size = int(self.server["max-job-size"])
 
@@ -130,14 +130,14 @@ class Connection:
 
     def _connect(self) -> socket.socket:
         failure = OSError("The host has no address")
-        for family, kind, _, _, address in socket.getaddrinfo(
-            *self.layout.address, type=socket.SOCK_STREAM
+        for family, kind, _, _, place in socket.getaddrinfo(
+            *self.address.server, type=socket.SOCK_STREAM
         ):
             self._socket = socket.socket(family, kind)
             _sockets.add(self._socket)  # Before it connects, which another thread's fork may cross.
             try:
                 self._limit_wait()
-                self._socket.connect(address)
+                self._socket.connect(place)
                 self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 return self._socket
             except OSError as error:
@@ -171,38 +171,5 @@ class Connection:
 
     def _unavailable(self, error: Exception) -> Unavailable:
         return Unavailable(
-            f"{self.layout.location} did not answer ({error}). Check that beanstalkd runs there."
+            f"{self.address.location} did not answer ({error}). Check that beanstalkd runs there."
         )
-
-
-class Pool:
-    """One process's connections that hold no job between calls."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._idle: list[Connection] = []
-
-    @contextmanager
-    def borrow(self) -> Iterator[Connection]:
-        """Lend a connection for one call. If that raises, what it has reserved is let go."""
-        connection = self._take(deadline_from_now())
-        try:
-            yield connection
-        except BaseException:
-            connection.close()
-            raise
-        self._idle.append(connection)
-
-    def close(self) -> None:
-        """Close the connections that are not lent out."""
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
-
-    def _take(self, deadline: float) -> Connection:
-        with suppress(IndexError):
-            while True:
-                if (connection := self._idle.pop()).alive():
-                    connection.deadline = deadline
-                    return connection
-        return Connection(self._layout, deadline)

@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from workline.verdicts import Trouble
-
 _PR_SET_PDEATHSIG = 1
 
 
@@ -138,13 +136,3 @@ def describe_exit(code: int) -> str:
     names = {each.value: each.name for each in signal.Signals}
     hint = ", perhaps for using too much memory" if -code == signal.SIGKILL else ""
     return f"was killed by {names.get(-code, f'signal {-code}')}{hint}"
-
-
-def crash(code: int, stacks: str) -> Trouble:
-    """The error of a message whose process ended under it."""
-    return Trouble(f"Its process {describe_exit(code)}.", stacks)
-
-
-def overrun(timeout: float | None, stacks: str) -> Trouble:
-    """The error of a message whose process was killed for its timeout."""
-    return Trouble(f"TimeoutError: The handler timed out after {timeout:g} s.", stacks)

@@ -1,0 +1,1 @@
+"""Claimed messages, for consumers and plain queues alike: `opened`, judged, and recovered."""

@@ -1,0 +1,1 @@
+"""Forks, signals, pipes and sleeping: the operating system, with nothing of queues in it."""
