@@ -2,7 +2,6 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 #: How long a send waits for the writing thread, which may first have to finish another write.
 _WAIT = PATIENCE + 1
 _IDLE_SECONDS = 5.0
-_LINGER = 0.001
 
 
 class _Request(Struct):
@@ -32,6 +30,7 @@ class _Request(Struct):
     #: What its sender waits on: a thread on a lock, and a task on a future.
     lock: "threading.Lock | None" = None
     future: "asyncio.Future[None] | None" = None
+    #: Its sender no longer waits for it.
     abandoned: bool = False
     outcome: dict[str, str] | Exception | None = None
 
@@ -51,20 +50,17 @@ class Writer:
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._put: Callable[[list[Entry]], dict[str, str]] = self._first_put
+        self._checked = False
         self._writing = threading.Lock()
         self._serving = threading.Lock()
         self._requests: SimpleQueue[_Request] = SimpleQueue()
-        #: How many sends were under way at the last write, if that was more than one.
-        self._crowd = 0
-        self._gathered: SimpleQueue[None] = SimpleQueue()
-        #: The locks of threads that have their outcome. Each wakes the next: woken all at once,
-        #: they would go back to sleep on the GIL.
-        self._unwoken: deque[threading.Lock] = deque()
+        #: The threads that have their outcome. Each wakes the next: woken all at once, they
+        #: would go back to sleep on the GIL.
+        self._unwoken: deque[_Request] = deque()
 
     def write(self, parcel: Parcel) -> list[str]:
         """Store a parcel and return its ids. A send that is alone writes from its own thread."""
-        if not self._crowd and self._requests.empty() and self._writing.acquire(False):
+        if self._requests.empty() and self._writing.acquire(False):
             try:
                 return stored_ids(parcel, self._put(parcel.entries))
             except Unavailable as error:
@@ -74,8 +70,11 @@ class Writer:
         done = threading.Lock()
         done.acquire()
         self._submit(request := _Request(parcel, done))
-        done.acquire(timeout=_WAIT)
-        self._wake_next()
+        try:
+            done.acquire(timeout=_WAIT)
+        finally:
+            request.abandoned = True
+            self._wake_next()
         return request.ids()
 
     async def awrite(self, parcel: Parcel) -> list[str]:
@@ -92,15 +91,14 @@ class Writer:
             timer.cancel()
         return request.ids()
 
-    def _first_put(self, entries: list[Entry]) -> dict[str, str]:
-        refuse_lone_shard(self._driver)
-        self._put = lambda entries: self._driver.put(entries)
-        return self._put(entries)
+    def _put(self, entries: list[Entry]) -> dict[str, str]:
+        if not self._checked:
+            refuse_lone_shard(self._driver)
+            self._checked = True
+        return self._driver.put(entries)
 
     def _submit(self, request: _Request) -> None:
         self._requests.put(request)
-        if self._requests.qsize() == self._crowd:
-            self._gathered.put(None)
         self._start()
 
     def _start(self) -> None:
@@ -114,23 +112,10 @@ class Writer:
     def _serve(self) -> None:
         with suppress(Empty):
             while True:
-                self._gather()
                 self._write_together(self._requests.get(timeout=_IDLE_SECONDS))
         self._serving.release()
         if not self._requests.empty():
             self._start()
-
-    def _gather(self) -> None:
-        """Give the senders just woken a moment to send again, as busy ones do.
-
-        A write that began at once would hold half of them, and fight the others for the GIL.
-        """
-        with suppress(Empty):
-            while self._requests.qsize() < self._crowd:
-                self._gathered.get(timeout=_LINGER)
-        self._crowd = 0
-        while self._unwoken:  # A thread that has given up waiting wakes no other.
-            self._wake_next()
 
     def _write_together(self, first: _Request) -> None:
         with self._writing:
@@ -139,17 +124,16 @@ class Writer:
                 requests.append(self._requests.get())
                 size += requests[-1].parcel.size
             self._store(requests)
-            crowd = len(requests) + self._requests.qsize()
-            self._crowd = crowd if crowd > 1 else 0
         _wake_tasks([request.future for request in requests if request.future])
-        self._unwoken += [request.lock for request in requests if request.lock]
+        self._unwoken += [each for each in requests if each.lock]
         self._wake_next()
 
     def _wake_next(self) -> None:
-        try:  # noqa: SIM105 - every sending thread passes here.
-            self._unwoken.popleft().release()
-        except IndexError:
-            pass
+        with suppress(IndexError):
+            while (request := self._unwoken.popleft()).abandoned:
+                pass  # Its thread has given up waiting, and would wake no other.
+            assert request.lock
+            request.lock.release()
 
     def _store(self, requests: list[_Request]) -> None:
         wanted = [request.parcel for request in requests if not request.abandoned]
