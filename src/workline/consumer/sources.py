@@ -10,7 +10,8 @@ from workline.consumer.lanes import Lanes
 from workline.drivers.base import Watch
 from workline.drivers.records import Limits
 
-_GROWTH = 8
+#: A claim is at most this many times what was handled during the last one.
+_GROWTH = 32
 
 
 class Source:
