@@ -57,7 +57,7 @@ class Request:
     def settlements(self, settlements: Sequence[Settlement]) -> list[tuple[object, ...]]:
         """Pass verdicts on claims."""
         return [
-            (each.token, list(map(self._verdict, each.verdicts)), each.busy, each.if_expired)
+            (each.token, self._verdicts(each.verdicts), each.busy, each.if_expired)
             for each in settlements
         ]
 
@@ -72,16 +72,16 @@ class Request:
         waits = (entry.delay, entry.key, entry.slot, entry.hold, entry.group, entry.gate)
         return (*run, entry.id, *waits, self.blob(entry.history), entry.failed)
 
-    def _verdict(self, verdict: Verdict) -> tuple[object, ...]:
-        action, follow_ups = verdict.action, verdict.follow_ups
-        head = (action, verdict.seq, verdict.count, verdict.started)
-        if action <= _RETURN and not (verdict.keep or follow_ups):
-            return head
-        head_with_result = (*head, verdict.id, self.blob(verdict.result), verdict.keep)
-        if action <= _RETURN:
-            return (*head_with_result, self.entries(follow_ups)) if follow_ups else head_with_result
-        failure = (self.blob(verdict.history), verdict.delay, verdict.pause, verdict.breaks_group)
-        return (*head_with_result, (), *failure)
+    def _verdicts(self, verdicts: Sequence[Verdict]) -> list[object]:
+        """Eight values for each, in one list: Lua takes longer to build a table than to ack."""
+        flat: list[object] = []
+        for each in verdicts:
+            more: object = each.follow_ups and self.entries(each.follow_ups)
+            if each.action > _RETURN:
+                more = (self.blob(each.history), each.delay, each.pause, each.breaks_group)
+            flat += (each.action, each.seq, each.count, each.started)
+            flat += (each.id, self.blob(each.result), each.keep, more or False)
+        return flat
 
 
 def pack(*values: object) -> bytes:

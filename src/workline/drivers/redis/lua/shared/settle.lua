@@ -4,13 +4,15 @@
 --#include rate
 
 local ACK, RETURN, FAIL = 0, 1, 3
+-- How many values each verdict takes in the list that `wire.Request._verdicts` makes.
+local VERDICT = 8
 
 local function ack(q, row, id, result, keep)
   q.done = q.done + row.count
   if row.hold > 0 and is_unique(row) then
     write_note('hold', hold_name(q, row.slot), row.id, row.hold)
   end
-  if keep and keep > 0 then write_note('result', id ~= '' and id or row.id, blob(result), keep) end
+  if keep > 0 then write_note('result', id ~= '' and id or row.id, blob(result), keep) end
   remove(q, row, 'claimed')
 end
 
@@ -23,15 +25,15 @@ local function come_back(q, row)
   release(q, row, 'claimed')
 end
 
-local function apply(q, row, verdict, follow_ups)
-  local action, _, _, _, id, result, keep, entries, history, delay, pause, breaks_group =
-    unpack(verdict)
+-- `more` is the follow-ups of an ack, or what else a retry or a failure has.
+local function apply(q, row, follow_ups, action, _, _, _, id, result, keep, more)
   if action == ACK then
-    for i = 1, entries and #entries or 0 do follow_ups[#follow_ups + 1] = entries[i] end
+    for i = 1, more and #more or 0 do follow_ups[#follow_ups + 1] = more[i] end
     return ack(q, row, id, result, keep)
   end
   row.due = 0
   if action == RETURN then return come_back(q, row) end
+  local history, delay, pause, breaks_group = unpack(more)
   row.history = blob(history)
   if row.id == '' and id ~= '' then
     -- A plain message that was sent twice has a twin, which may have taken the id.
@@ -70,17 +72,17 @@ local function judge(q, rows, verdicts)
   for i = 1, #rows do
     local row = rows[i]
     while row do
-      local verdict = verdicts[at]
-      if not verdict or verdict[2] >= row.seq + row.count then
+      local seq, count, has_started = verdicts[at + 1], verdicts[at + 2], verdicts[at + 3]
+      if not seq or seq >= row.seq + row.count then
         left[#left + 1], row = row, nil
-      elseif verdict[2] + verdict[3] <= row.seq then
-        at = at + 1
-      elseif verdict[2] > row.seq then
-        left[#left + 1], row = row, cut(q, row, 'claimed', verdict[2] - row.seq)
+      elseif seq + count <= row.seq then
+        at = at + VERDICT
+      elseif seq > row.seq then
+        left[#left + 1], row = row, cut(q, row, 'claimed', seq - row.seq)
       else
-        local rest = cut(q, row, 'claimed', verdict[2] + verdict[3] - row.seq)
-        if verdict[4] then started = started + row.count else unstarted = unstarted + row.count end
-        apply(q, row, verdict, follow_ups)
+        local rest = row.count > 1 and cut(q, row, 'claimed', seq + count - row.seq)
+        if has_started then started = started + row.count else unstarted = unstarted + row.count end
+        apply(q, row, follow_ups, unpack(verdicts, at, at + VERDICT - 1))
         row = rest
       end
     end
