@@ -111,8 +111,7 @@ end
 
 -- Take a row out, and return what `add` needs to store it as if it were sent now.
 local function withdraw(q, row, state)
-  local data, copy = get(q.stores.data, row.name), {}
-  for field, value in pairs(row) do copy[field] = value end
+  local data, copy = get(q.stores.data, row.name), decode_row(encode_row(row), row.name)
   copy.due = NOW + delay_left(row, state)
   copy.since, copy.ahead, copy.behind = copy.due, '', ''
   remove(q, row, state)

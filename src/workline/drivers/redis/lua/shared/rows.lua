@@ -18,11 +18,24 @@ local function name_in(band, seq)
   return string.format('%.8s%013x', band, seq)
 end
 
+-- What a row with no key, slot or group leaves out, which halves the table that Lua has to build.
+local UNTIED = {
+  __index = {
+    gate = false, hold = 0, key = '', slot = '', group = '', ahead = '', behind = '', behind_due = 0,
+  },
+}
+
 -- `ahead` and `behind` name its neighbours among the rows with its key. So that an ack needn't
 -- touch the row behind, it has that one's due time, and `ahead` counts only while it is blocked.
 local function decode_row(packed, name)
   local seq, count, history, gate, failed, since, due, behind_due, hold, id, key, slot, group,
     ahead, behind = struct.unpack(ROW_FORMAT, packed)
+  if key == '' and slot == '' and group == '' and gate == 0 then
+    return setmetatable({
+      name = name, failed = failed == 1, count = count, seq = seq, since = since, due = due,
+      id = id, history = history,
+    }, UNTIED)
+  end
   return {
     name = name, gate = gate == 1, failed = failed == 1, count = count,
     seq = seq, since = since, due = due, hold = hold, id = id, key = key, slot = slot,
