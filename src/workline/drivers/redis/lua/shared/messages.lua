@@ -61,7 +61,8 @@ local function leave_key(q, row, state)
     behind.ahead = ahead.name
     set(own.rows, behind.name, behind)
   else
-    shift(q, row.behind, 1, 'blocked', row.behind_due > NOW and 'delayed' or 'ready', row.behind_due)
+    local due = row.behind_due
+    shift(q, row.behind, 1, 'blocked', due > NOW and 'delayed' or 'ready', due)
   end
 end
 

@@ -21,7 +21,8 @@ end
 -- What a row with no key, slot or group leaves out, which halves the table that Lua has to build.
 local UNTIED = {
   __index = {
-    gate = false, hold = 0, key = '', slot = '', group = '', ahead = '', behind = '', behind_due = 0,
+    gate = false, hold = 0, key = '', slot = '', group = '', ahead = '', behind = '',
+    behind_due = 0,
   },
 }
 
