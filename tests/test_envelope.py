@@ -148,7 +148,8 @@ def test_a_secret_that_would_protect_nothing_is_refused(secret):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_draws_random_digits_of_its_own():
+def test_a_forked_child_draws_random_digits_of_its_own(monkeypatch):
+    monkeypatch.setattr("time.time_ns", lambda: 10**18)
     new_ids(1)
     reader, writer = os.pipe()
     if not (pid := os.fork()):

@@ -89,19 +89,20 @@ class Signer:
 _decode_meta = json.Decoder(Meta).decode
 _decoder = json.Decoder(Envelope)
 _SERIALS = [f"{serial:03x}" for serial in range(4096)]
-#: Drawn ahead, since each call to `urandom` hands the GIL to another sending thread.
-_random_digits: PerProcess[list[str]] = PerProcess(list)
+#: Drawn ahead, since each call to `urandom` hands the GIL to another sending thread. They serve
+#: only within their millisecond, so that clones of a machine's snapshot don't share them.
+_drawn: PerProcess[list[str]] = PerProcess(list)
 
 
 def new_ids(count: int) -> list[str]:
     """Make up to 4,096 ids of 26 hex digits: the time in milliseconds, then random ones."""
-    drawn = _random_digits.get()
+    now, drawn = f"{time.time_ns() // 1_000_000:011x}", _drawn.get()
     try:
-        digits = drawn.pop()
+        unique = drawn.pop()
     except IndexError:
-        digits, *more = os.urandom(512).hex(" ", 8).split()
-        drawn += more
-    unique = f"{time.time_ns() // 1_000_000:011x}{digits}"
+        unique = ""
+    if not unique.startswith(now):
+        unique, *drawn[:] = [now + digits for digits in os.urandom(128).hex(" ", 8).split()]
     if count == 1:
         return [unique[:26]]
     prefix = unique[:23]

@@ -11,6 +11,7 @@ from workline.drivers.sql.driver import Access, SqlDriver
 from workline.drivers.sql.ledger import Ledger
 from workline.drivers.sqlite.locks import ThreadLock
 from workline.drivers.sqlite.tables import SqliteTables
+from workline.system.forks import PerProcess
 
 T = TypeVar("T")
 
@@ -29,14 +30,15 @@ class MemoryDriver(SqlDriver):
     def __init__(self) -> None:
         self._turn = ThreadLock(before_fork=lambda: None)
         self._tables: SqliteTables | None = None
-        self._watches: list[Hints] = []
+        # A forked child must neither ring its parent's watches nor wait for their locks.
+        self._watches: PerProcess[list[Hints]] = PerProcess(list)
         self._ahead = 0.0
 
     def advance(self, seconds: float) -> None:
         """Move this backend's clock forward."""
         with self._turn.lock:
             self._ahead += seconds
-            for watch in self._watches:
+            for watch in self._watches.get():
                 watch.hint(watch.queues)
 
     def now(self) -> float:
@@ -52,14 +54,15 @@ class MemoryDriver(SqlDriver):
                 self._tables = SqliteTables(database, "workline")
                 self._tables.create()
             result, woken = self._tables.transact("BEGIN", self.now, work)
-            for watch in self._watches:
+            for watch in self._watches.get():
                 watch.hint(woken)
             return result
 
     def watch(self, queues: Sequence[str]) -> Watch:
         watch = Hints(queues)
         with self._turn.lock:
-            self._watches = [*(each for each in self._watches if not each.closed), watch]
+            watches = self._watches.get()
+            watches[:] = [*(each for each in watches if not each.closed), watch]
         return watch
 
     def warnings(self) -> list[str]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 #: How long a send waits for the writing thread, which may first have to finish another write.
 _WAIT = PATIENCE + 1
 _IDLE_SECONDS = 5.0
+_STALLED_SECONDS = 0.01
 
 
 class _Request(Struct):
@@ -112,10 +113,18 @@ class Writer:
     def _serve(self) -> None:
         with suppress(Empty):
             while True:
-                self._write_together(self._requests.get(timeout=_IDLE_SECONDS))
+                self._write_together(self._next_request())
         self._serving.release()
         if not self._requests.empty():
             self._start()
+
+    def _next_request(self) -> _Request:
+        while self._unwoken:  # A thread that is in a signal handler may wake no other for long.
+            try:
+                return self._requests.get(timeout=_STALLED_SECONDS)
+            except Empty:
+                self._wake_next()
+        return self._requests.get(timeout=_IDLE_SECONDS)
 
     def _write_together(self, first: _Request) -> None:
         with self._writing:
