@@ -128,3 +128,50 @@ def test_an_interrupted_consumer_ends_its_child_and_gives_its_message_back(rig):
     consumer.wait()
     wait_until(lambda: not any(map(is_alive, family)))
     assert (rig.counts(), rig.queue.peek()[0].attempt) == ({"ready": 1}, 0)
+
+
+def test_a_lane_outlives_its_minder_under_a_forker_that_was_started_again(rig):
+    rig.send("busy", do="wait")
+    rig.worker(isolate=True)
+    for count, generations in ((1, 2), (2, 1)):
+        psutil.Process(rig.wait_for("start", count=count)["pid"]).parents()[generations - 1].kill()
+    rig.open("busy")
+    rig.wait_for_counts()
+
+
+#: A consumer within a program that has a default timeout, an event loop and a socket of its own.
+HOSTED = """
+import asyncio, socket
+from workline import App, Message
+
+socket.setdefaulttimeout(30)
+app, listener = App("memory://"), socket.create_server(("127.0.0.1", 0))
+
+class Ask(Message): ...
+class Answer(Message, queue="elsewhere", keep_result=60): ...
+
+@app.handler
+async def ask(msg: Ask):
+    print(await app.aresult(await app.asend(Answer(), queue="default"), wait=30))
+    address = listener.getsockname()
+    listener.close()
+    socket.create_server(address).close()
+    print("free")
+
+@app.handler(isolate=True)
+def answer(msg: Answer):
+    try:
+        assert not asyncio.get_event_loop().is_running()
+    except RuntimeError:  # Newer Pythons make no loop here.
+        pass
+    return "answered"
+
+app.send(Ask())
+app.consumer("default").run(until_empty=True)
+"""
+
+
+def test_isolation_leaves_the_program_around_it_alone(rig):
+    consumer = rig.python(HOSTED)
+    assert consumer.wait() == 0
+    assert consumer.output.split()[-2:] == ["answered", "free"]

@@ -49,7 +49,7 @@ class Consumer:
         max_messages: int | None = None,
         max_seconds: Duration | None = None,
     ) -> None:
-        """Like `run`, on the running event loop, which it never blocks.
+        """Like `run`, on the running event loop. It blocks that only to fork once, for `isolate`.
 
         Cancelling it cancels the async handlers and gives back their messages, using no attempt.
         """

@@ -9,6 +9,7 @@ import asyncio
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -40,7 +41,7 @@ class Forker:
     def start(self) -> socket.socket:
         """Fork the forker, unless it is there. Returns the socket that it takes requests on."""
         if self._process is None:
-            ours, theirs = socket.socketpair()
+            ours, theirs = _socket_pair()
             with theirs:
                 self._process = processes.fork(partial(self._serve, theirs)), ours
         return self._process[1]
@@ -69,15 +70,20 @@ class Forker:
 
     def _hire(self, lane: int) -> Connection:
         self._dismiss(lane)
-        ours, theirs = socket.socketpair()
-        with self._lock, ours, theirs:
+        with self._lock:
             try:
-                socket.send_fds(self.start(), [b"!"], [theirs.fileno()])
-            except ConnectionError:  # Someone has killed it.
+                self._minders[lane] = self._ask_for_minder()
+            except ConnectionError:  # Someone has killed the forker.
                 self._end()
-                socket.send_fds(self.start(), [b"!"], [theirs.fileno()])
-            self._minders[lane] = Connection(ours.detach())
+                self._minders[lane] = self._ask_for_minder()
         return self._minders[lane]
+
+    def _ask_for_minder(self) -> Connection:
+        requests = self.start()  # First, so that it doesn't inherit the new line.
+        ours, theirs = _socket_pair()
+        with ours, theirs:
+            socket.send_fds(requests, [b"!"], [theirs.fileno()])
+            return Connection(ours.detach())
 
     def _dismiss(self, lane: int) -> None:
         if minder := self._minders.pop(lane, None):
@@ -94,6 +100,9 @@ class Forker:
 
     def _serve(self, requests: socket.socket) -> None:
         """Be the forker."""
+        processes.drop_connections()
+        if sys.version_info < (3, 12):  # Which is when a child began to forget its parent's loop.
+            asyncio.set_event_loop_policy(type(asyncio.get_event_loop_policy())())
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Which reaps the minders.
         while descriptors := socket.recv_fds(requests, 1, 1)[1]:
             with Connection(descriptors[0]) as line, suppress(OSError):
@@ -129,3 +138,10 @@ class Forker:
             except OSError as error:
                 ending = ending_for(error)
             line.send(ending)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair()
+    for end in pair:
+        end.setblocking(True)  # Whatever the application's default timeout is.
+    return pair

@@ -141,9 +141,7 @@ class Shift:
         return Source(queue, list(kinds or [self._threads]), batch, self._plan.declared.get(queue))
 
     def _start(self, lanes: range) -> None:
-        if any(
-            each.isolate for queue in self._plan.queues for each in self._plan.handlers_of(queue)
-        ):
+        if any(handler.isolate for handler in self._plan.registry.handlers.values()):
             self._forker.start()
         self._board.phase = Phase.WORKING
         for lane in lanes:
