@@ -187,7 +187,7 @@ def wide() -> Iterator[Row]:
             ("50 ms of waiting", 800, 20),
             ("a long tail", 1600, 8),
         ):
-            busy = on(count, workload=workload, concurrency=concurrency)
+            busy = ours(backend, count, workload=workload, concurrency=concurrency)
             yield Row(f"share of the ideal rate, {workload}", "of ideal", busy, target=95)
 
 
