@@ -12,7 +12,7 @@ from typing import Any
 from psycopg import OperationalError, adapt, errors, pq
 from psycopg.pq.abc import PGconn, PGresult
 
-from workline.drivers.postgres.values import ADAPTERS, parameter
+from workline.drivers.postgres.values import ADAPTERS, parameter, unescape_rows
 from workline.system.waiting import wait_readable
 
 #: A statement and its values.
@@ -55,7 +55,7 @@ class Link:
         if last.status != _ROWS:
             return []
         self._loader.set_pgresult(last)
-        return self._loader.load_rows(0, last.ntuples, tuple)
+        return unescape_rows(self._loader.load_rows(0, last.ntuples, tuple))
 
     def commit(self, before: Sequence[Command], after: Sequence[Command]) -> None:
         """Commit between these commands, in one round trip."""

@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec import json
 from psycopg import adapt, postgres, pq
-from psycopg.abc import Buffer
 from psycopg.types import bool as booleans
 from psycopg.types import numeric, string
 
@@ -54,11 +53,12 @@ def _escape(text: str) -> str:
     return text.replace("\1", "\1" + "1").replace("\0", "\1" + "0")
 
 
-class _TextLoader(adapt.Loader):
-    format = _BINARY
-
-    def load(self, data: Buffer) -> str:
-        return unescape(str(data, "utf-8")) if data else ""
+def unescape_rows(rows: list[Any]) -> list[Any]:
+    """Like `unescape`, for all the text in a result. Nearly always, none of it needs that."""
+    columns = zip(*rows, strict=True)
+    if not any("\1" in "".join(column) for column in columns if isinstance(column[0], str)):
+        return rows
+    return [tuple(unescape(v) if isinstance(v, str) else v for v in row) for row in rows]
 
 
 def _adapters() -> adapt.AdaptersMap:
@@ -66,7 +66,6 @@ def _adapters() -> adapt.AdaptersMap:
     adapters = adapt.AdaptersMap(types=postgres.types)
     for module in (booleans, numeric, string):
         module.register_default_adapters(adapters)
-    adapters.register_loader("text", _TextLoader)
     return adapters
 
 
