@@ -132,14 +132,19 @@ def test_a_late_ack_does_not_delete_a_job_that_timed_out(server, client, spawn, 
     def timed_out():
         return {tube for tube in tubes if client.stats_job(ids[tube])["state"] == "ready"}
 
-    # The server misses some timeouts, so the holder gets a connection for each of many tubes.
-    tubes, ids = [f"t{n}" for n in range(30)], {}
+    # A touch that is on its way may save one job, so there are several, each on its connection.
+    tubes, ids = [f"t{n}" for n in range(5)], {}
     for tube in tubes:
         client.use(tube)
         ids[tube] = client.put(b"1", ttr=1)
     holder = spawn(sys.executable, "-c", SLEEPER, server.url, *tubes)
     holder.wait_for("claimed")
+    # The server misses a deadline that it meets to the microsecond, so it sleeps through these.
+    server.freeze()
     holder.signal(signal.SIGSTOP)
+    all_due = time.monotonic() + 1.1
+    wait_until(lambda: time.monotonic() > all_due)
+    server.thaw()
     lost = wait_until(timed_out)
     (tmp_path / "go").touch()
     holder.signal(signal.SIGCONT)
