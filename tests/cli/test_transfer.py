@@ -41,6 +41,17 @@ def test_a_second_import_stores_nothing_unless_told_to(local, lines):
     assert len(local.values()) == 3
 
 
+def test_a_dry_run_counts_what_a_real_one_would_store(local, lines, tmp_path):
+    def dry_run(*more):
+        counts = local.json("import", "-", "--dry-run", *more, stdin=b"\n".join(lines))
+        return counts["messages"], counts["skipped"]
+
+    assert dry_run("--url", "sqlite:///new.db") == (3, 0)
+    assert not (tmp_path / "new.db").exists()
+    local("import", "-", stdin=b"\n".join(lines))
+    assert [dry_run(), dry_run("--again"), dry_run()] == [(0, 3), (3, 0), (0, 3)]
+
+
 def test_a_file_as_people_save_it(local, lines):
     spaced = [json.dumps(json.loads(line), sort_keys=True).encode() for line in lines]
     local("import", "-", stdin=b"\xef\xbb\xbf" + b" \r\n\r\n".join(spaced))
