@@ -47,6 +47,22 @@ def test_follow_ups_are_sent_only_by_the_attempt_that_succeeds(app, error):
     assert counts(app, "last") == {"delayed": 1}
 
 
+def test_follow_ups_from_a_loop_share_rows_and_keep_their_order(app):
+    def start(msg, ctx):
+        sent.extend(ctx.send(Finish(n), priority=int(n == 150)) for n in range(300))
+
+    sent, handled = [], []
+    record(app, Start, start)
+    app.send(Start())
+    drain(app)
+    if not app.driver.plain:
+        assert len(app.driver.scan("last", "ready").rows) <= 5
+    seen = record(app, Finish, lambda msg, ctx: handled.append(ctx.id))
+    drain(app)
+    assert numbers(seen) == [150, *range(150), *range(151, 300)]
+    assert handled == [sent[n] for n in numbers(seen)]
+
+
 def test_a_context_cannot_send_once_its_handler_has_ended():
     app, contexts = App("memory://"), []
     record(app, then=lambda msg, ctx: contexts.append(ctx))

@@ -16,6 +16,7 @@ from workline.envelope import Meta
 from workline.handling.context import Context, end_context
 from workline.handling.control import Reject
 from workline.handling.registry import Handler
+from workline.producer.runs import joined
 
 #: A handler that the worker can stop by itself gets this long past its timeout to be stopped,
 #: before the supervisor kills the process.
@@ -159,7 +160,7 @@ class Invocation:
             refuse_unrun(result)
         elif not self._contexts:
             return _SUCCEEDED
-        follow_ups = [entry for each in self._contexts for entry in end_context(each).entries]
+        follow_ups = joined(entry for each in self._contexts for entry in end_context(each).entries)
         if result is None or not self.handler.spec.keep_result:
             return Succeeded(follow_ups) if follow_ups else _SUCCEEDED
         try:
