@@ -194,7 +194,7 @@ def wide() -> Iterator[Row]:
 def size() -> Iterator[Row]:
     """Large backlogs against a small one, and the cost of doing nothing."""
     for backend in ("redis", "sqlite"):
-        at_size = partial(ours, backend, 200_000, measures.at_size, once=True)
+        at_size = partial(ours, backend, 200_000, measures.at_size)
         small = (at_size(label="small backlog"),)
         for state, ballast in (("ready", 10**7), ("delayed", 10**6), ("blocked", 10**6)):
             large = at_size(ballast=ballast, ballast_state=state)
