@@ -168,8 +168,13 @@ def wide() -> Iterator[Row]:
         yield Row("asend", "send", on(few, way="asend"))
         yield Row("send, 16 threads", "send", on(2 * few, way="send", senders=16))
         yield Row("asend, 64 tasks", "send", on(2 * few, way="asend", senders=64))
-        for way in ("put_take", "claim_ack", "bulk_retry", "bulk_import"):
-            yield Row(way, "rate", on(many // 2, measures.operation, way=way))
+        for name, way in {
+            "put_many and take, in plus out": "put_take",
+            "claim and ack": "claim_ack",
+            "retry_failed": "bulk_retry",
+            "import": "bulk_import",
+        }.items():
+            yield Row(name, "rate", on(many // 2, measures.operation, way=way))
         for name, varied in {
             "60 B": on(many),
             "10 kB": on(10_000, padding=10_000),

@@ -6,6 +6,7 @@ Results = dict[str, Any]
 Table = list[list[str]]
 
 BARE = "bare loop"
+TIMES = "\N{MULTIPLICATION SIGN}"
 TITLES = {"redis": "Redis", "sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -27,9 +28,7 @@ def summary(results: Results) -> Table:
     for row in results["rows"]:
         unit, others, against = row["unit"], row["others"], row["against"]
         bound = "≥" if row["target_is_ratio"] or row["more_is_better"] else "≤"
-        target = number(
-            row["target"], "\N{MULTIPLICATION SIGN}" if row["target_is_ratio"] else unit
-        )
+        target = number(row["target"], TIMES if row["target_is_ratio"] else unit)
         table.append(
             [
                 title(row["backend"]),
@@ -37,7 +36,7 @@ def summary(results: Results) -> Table:
                 number(row["workline"], unit),
                 f"{against} {number(others[against], unit)}" if against else "",
                 number(others.get(BARE), unit),
-                number(row["ratio"], "\N{MULTIPLICATION SIGN}"),
+                number(row["ratio"], TIMES),
                 f"{bound} {target}" if target else "",
                 row["verdict"],
             ]
@@ -46,19 +45,27 @@ def summary(results: Results) -> Table:
     return [list(line) for line in zip(*columns, strict=True)]
 
 
+def by_backend(results: Results) -> Table:
+    """workline's figures, with any ratio in brackets, in a column for each backend."""
+    cells: dict[str, dict[str, str]] = {}
+    for row in results["rows"]:
+        ratio = f" ({number(row['ratio'], TIMES)})" if row["ratio"] else ""
+        figure = number(row["workline"], row["unit"].removeprefix("/s"))
+        cells.setdefault(row["name"], {})[row["backend"]] = figure + ratio
+    backends = dict.fromkeys(row["backend"] for row in results["rows"])
+    lines = [[name, *(line.get(each, "") for each in backends)] for name, line in cells.items()]
+    return [["", *map(title, backends)], *lines]
+
+
 def everyone(results: Results) -> Table:
-    """Every other contender's figure in each row, best first."""
-    return [["backend", "operation", "others"]] + [
-        [
-            title(row["backend"]),
-            row["name"],
-            "; ".join(
-                f"{who} {number(value, row['unit'])}" for who, value in row["others"].items()
-            ),
-        ]
-        for row in results["rows"]
-        if len(row["others"]) > 1
-    ]
+    """The other contenders' figures, best first, in the first row that is compared with them."""
+    lines: dict[str, list[str]] = {}
+    for row in results["rows"]:
+        others = [(who, value) for who, value in row["others"].items() if who != BARE]
+        if len(others) > 1 and row["backend"] != "memory":
+            text = "; ".join(f"{who} {number(value, row['unit'])}" for who, value in others)
+            lines.setdefault(text, [title(row["backend"]), row["name"], text])
+    return [["backend", "operation", "others"], *lines.values()]
 
 
 def peers(results: Results) -> Table:
@@ -70,14 +77,15 @@ def peers(results: Results) -> Table:
 
 
 def markdown(results: Results) -> str:
-    """All the tables, under a line that says where they were measured."""
+    """The tables of the performance page, under a line that says where they were measured."""
     hardware = "{cores} cores of {processor}, {memory_gb} GB, {system}".format(
         **results["hardware"]
     )
     versions = ", ".join(f"{title(name)} {v}" for name, v in results["versions"].items())
     scale = "" if results["scale"] == 1 else f", at {results['scale']:.0%} of the full size"
     parts = [f"Measured on {results['date']}{scale}, on {hardware}, with {versions}."]
-    for heads, *lines in (summary(results), everyone(results), peers(results)):
+    figures = summary(results) if results["suite"] == "headline" else by_backend(results)
+    for heads, *lines in (figures, everyone(results), peers(results)):
         if lines:
             table = [heads, ["---"] * len(heads), *lines]
             parts.append("\n".join(f"| {' | '.join(line)} |" for line in table))
