@@ -46,7 +46,7 @@ def import_backlog(
     path: Annotated[
         str, Argument(metavar="FILE", help="What export wrote, or - for stdin.", show_default=False)
     ],
-    dry_run: Annotated[bool, Option("--dry-run", help="Only check and count.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only check the file.")] = False,
     again: Annotated[
         bool, Option("--again", help="Store it all, even if it was imported before.")
     ] = False,

@@ -23,7 +23,7 @@ from workline.consumer.invoking import Invocation
 from workline.consumer.isolate import run_isolated
 from workline.consumer.jobs import Setting
 from workline.handling.registry import Handler
-from workline.system import processes
+from workline.system import inherited, processes
 
 _VANISHED = Crashed(Trouble("Its process was killed, together with the one that had forked it."))
 
@@ -41,6 +41,8 @@ class Forker:
     def start(self) -> socket.socket:
         """Fork the forker, unless it is there. Returns the socket that it takes requests on."""
         if self._process is None:
+            import psutil  # noqa: F401 - the forker's first step needs it, and must not be late.
+
             ours, theirs = _socket_pair()
             with theirs:
                 self._process = processes.fork(partial(self._serve, theirs)), ours
@@ -100,7 +102,7 @@ class Forker:
 
     def _serve(self, requests: socket.socket) -> None:
         """Be the forker."""
-        processes.drop_connections()
+        inherited.stand_alone()
         if sys.version_info < (3, 12):  # Which is when a child began to forget its parent's loop.
             asyncio.set_event_loop_policy(type(asyncio.get_event_loop_policy())())
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Which reaps the minders.

@@ -14,7 +14,6 @@ from workline.drivers.membership import refuse_lone_shard
 from workline.drivers.records import Entry, Mark
 from workline.errors import UsageError, WorklineError
 from workline.operations import OnProgress, unwatched
-from workline.operations.finding import absence
 from workline.operations.lines import VERSION, Heading, decode_line, entry_of
 from workline.producer.packing import CHUNK_BYTES, CHUNK_MESSAGES
 from workline.producer.runs import joined
@@ -63,13 +62,10 @@ def import_backlog(
                 ) from error
         checked.seek(0)
         chunks = (_decode_chunk(checked.read(size)) for size in sizes)
-        if dry_run and (again or absence(driver)):
-            return _foresee(chunks, 0)
-        refuse_lone_shard(driver)
-        name = _name(driver, digest.hexdigest(), again)
         if dry_run:
-            return _foresee(chunks, _reached(driver, name))
-        return _store(driver, chunks, len(sizes), name, storing)
+            return Imported(messages=sum(entry.count for chunk in chunks for entry in chunk))
+        refuse_lone_shard(driver)
+        return _store(driver, chunks, len(sizes), _name(driver, digest.hexdigest(), again), storing)
 
 
 def _name(driver: Driver, digest: str, again: bool) -> str:
@@ -80,21 +76,11 @@ def _name(driver: Driver, digest: str, again: bool) -> str:
     return f"{digest} {run}"
 
 
-def _reached(driver: Driver, name: str) -> int:
-    """How many chunks earlier runs have stored."""
-    return int(driver.notes("import", name).get(name, 0))
-
-
-def _foresee(chunks: Iterator[list[Entry]], reached: int) -> Imported:
-    counts = [sum(entry.count for entry in chunk) for chunk in chunks]
-    return Imported(messages=sum(counts[reached:]), skipped=sum(counts[:reached]))
-
-
 def _store(
     driver: Driver, chunks: Iterator[list[Entry]], total: int, name: str, progress: OnProgress
 ) -> Imported:
     result = Imported()
-    reached = _reached(driver, name)
+    reached = int(driver.notes("import", name).get(name, 0))
     for number, chunk in enumerate(chunks, 1):
         now, count = driver.now(), sum(entry.count for entry in chunk)
         for entry in chunk:

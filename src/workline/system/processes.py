@@ -65,16 +65,6 @@ def fork(work: Callable[[], object]) -> int:
             os._exit(0)
 
 
-def drop_connections() -> None:
-    """Let go of inherited TCP sockets, so that they end when the parent closes them."""
-    import psutil
-
-    with suppress(psutil.Error, OSError), open(os.devnull, "rb") as nothing:
-        for connection in psutil.Process().net_connections("tcp"):
-            if connection.fd > 2:  # Its number stays taken, since some object still has it.
-                os.dup2(nothing.fileno(), connection.fd, inheritable=False)
-
-
 def hang_up(descriptor: int) -> None:
     """End a socket's stream. Closing wouldn't, while a process that a handler forked has a copy."""
     with suppress(OSError), socket.fromfd(descriptor, 0, 0) as duplicate:
