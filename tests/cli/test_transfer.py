@@ -41,15 +41,12 @@ def test_a_second_import_stores_nothing_unless_told_to(local, lines):
     assert len(local.values()) == 3
 
 
-def test_a_dry_run_counts_what_a_real_one_would_store(local, lines, tmp_path):
-    def dry_run(*more):
-        counts = local.json("import", "-", "--dry-run", *more, stdin=b"\n".join(lines))
-        return counts["messages"], counts["skipped"]
-
-    assert dry_run("--url", "sqlite:///new.db") == (3, 0)
-    assert not (tmp_path / "new.db").exists()
-    local("import", "-", stdin=b"\n".join(lines))
-    assert [dry_run(), dry_run("--again"), dry_run()] == [(0, 3), (3, 0), (0, 3)]
+@pytest.mark.parametrize("url", ["sqlite:///new.db", "sqlite:///new1.db sqlite:///new2.db"])
+def test_a_dry_run_and_a_look_create_nothing(local, lines, tmp_path, url):
+    checked = local("import", "-", "--dry-run", "--url", url, stdin=b"\n".join(lines))
+    assert checked.stdout == "The file is sound, with 3 messages. Nothing was stored.\n"
+    assert "There is no database at" in local.refusal("export", "--url", url, code=1)
+    assert list(tmp_path.glob("new*")) == []
 
 
 def test_a_file_as_people_save_it(local, lines):

@@ -74,8 +74,9 @@ def import_backlog(
         )
     if as_json:
         return print_json(result)
-    verb = "Would import" if dry_run else "Imported"
-    print(one_line(f"{verb} {plural(result.messages)} into {app.driver.location}."))
+    if dry_run:
+        return print(f"The file is sound, with {plural(result.messages)}. Nothing was stored.")
+    print(one_line(f"Imported {plural(result.messages)} into {app.driver.location}."))
     if result.skipped:
         print(f"An earlier run had stored {result.skipped:,}. To store those anew, give --again.")
     if result.turned_away:

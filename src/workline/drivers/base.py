@@ -78,8 +78,8 @@ class Driver(ABC):
     name: str
     #: Where it is, with no password.
     location: str
-    #: The file that holds it all, if there is one.
-    path: str = ""
+    #: The files that hold it all, if any do.
+    files: Sequence[str] = ()
     #: Whether a supervisor makes its workers' calls for them. That is for backends where a worker
     #: that stalls in mid-call, because a handler holds the GIL, would stall other processes.
     relayed: bool = False

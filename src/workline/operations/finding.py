@@ -11,11 +11,12 @@ from workline.errors import UsageError
 
 def absence(driver: Driver) -> str:
     """Say where the backend's file should be, if it isn't there. Any call would create it."""
-    if driver.path and not os.path.exists(driver.path):
-        return (
-            f"There is no database at {driver.path}. "
-            "Run this in the application's folder, or give --url."
-        )
+    for file in driver.files:
+        if not os.path.exists(file):
+            return (
+                f"There is no database at {file}. "
+                "Run this in the application's folder, or give --url."
+            )
     return ""
 
 

@@ -50,6 +50,7 @@ class ShardedDriver(Driver):
         self._layout = layout
         self._first = layout.directory[0].driver
         self.relayed, self.plain = self._first.relayed, self._first.plain
+        self.files = [file for shard in layout.directory for file in shard.driver.files]
         self.moves_members = not layout.by_queue
         self._limiter = Limiter(layout)
         self._post = Post(layout)

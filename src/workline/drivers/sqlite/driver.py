@@ -35,6 +35,7 @@ class SqliteDriver(SqlDriver):
                 "later. Upgrade SQLite, or use another backend."
             )
         self.path = os.path.realpath(path)
+        self.files = [self.path]
         self.location = f"sqlite:///{self.path}"
         self._namespace = namespace
         self._bells = f"{self.path}-wake/{namespace}"
