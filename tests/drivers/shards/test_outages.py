@@ -1,6 +1,9 @@
 """Shards that are down, silent, or lose a reply."""
 
 import asyncio
+import multiprocessing
+import os
+import signal
 from contextlib import closing, suppress
 from math import inf
 
@@ -121,6 +124,26 @@ def test_an_idle_sender_does_not_go_by_an_old_outage(servers, q, monkeypatch):
     assert 1 in down(q.driver)
     servers[1].thaw()
     assert q.put_one("keyed", key=key_on(1)) == {}
+
+
+def test_a_fork_does_not_wait_for_its_parents_probe(servers, q, monkeypatch):
+    monkeypatch.setattr("workline.drivers.shards.driver._HEALTH_WAIT", 0.5)
+    q.put("first")
+    servers[1].freeze()
+    assert 1 in down(q.driver)
+    with pytest.raises(Unavailable):
+        q.put_one("refused", key=key_on(1))  # It starts a probe, which gets no answer.
+    monkeypatch.setattr("workline.drivers.shards.health._PROBE_WAIT", 30)
+
+    def in_child():
+        os.kill(servers[1].process.pid, signal.SIGCONT)  # Only its parent can `thaw` it.
+        q.put_one("keyed", key=key_on(1))
+
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    wait_until(lambda: q.counts() == {"ready": 2})
 
 
 def test_settlements_that_miss_a_shard_are_named_and_can_be_sent_again(servers, q):

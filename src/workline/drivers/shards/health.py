@@ -1,5 +1,6 @@
 """One shard, and what this process knows of its health."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from math import inf
@@ -45,11 +46,14 @@ class Shard:
         self._on_timeout = on_timeout
         self._silent = False
         self._probe_at = 0.0
+        self._pid = os.getpid()
 
     def is_up(self) -> bool:
         """Say whether it is thought to answer, and have that checked now and then."""
         if self.error is None:
             return True
+        if self._pid != os.getpid():  # A fork has its parent's old news, and not its probe.
+            self._pid, self._probe_at = os.getpid(), -inf
         if (overdue := monotonic() - self._probe_at) >= 0:
             self._probe_at = monotonic() + 2 * PATIENCE
             thread = Thread(target=self.probe, name="workline-probe", daemon=True)
