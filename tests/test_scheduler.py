@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import pytest
 
@@ -126,6 +126,7 @@ def test_like_schedules_do_not_swallow_each_other():
         ({"cron": "61 * * * *"}, "Bad minute"),
         ({"cron": "* * *"}, "number of fields"),
         ({"cron": "0 0 30 2 *"}, "not valid"),
+        ({"cron": "9" * 5000 + " * * * *"}, "not valid"),
         ({"cron": "0 9 * * *", "tz": "Mars/Olympus"}, "is unknown"),
         ({"cron": "0 9 * * *", "tz": "Europe"}, "is unknown"),
         ({"every": 1, "name": "taken"}, "already"),
@@ -140,6 +141,15 @@ def test_a_bad_schedule_is_refused_where_it_is_declared(options, cause):
     with pytest.raises(InvalidMessage):
         app.schedule(Job("text"), every=1)
     assert list(app.schedules) == ["taken"]
+
+
+def test_namesakes_are_numbered_alike_in_any_order():
+    for order in permutations(range(3)):
+        app = App("memory://")
+        made = {n: app.schedule(Job(n), every=60) for n in order}
+        names = ["Job every 60s", "Job every 60s #2", "Job every 60s #3"]
+        assert [made[n].name for n in range(3)] == names
+        assert [app.schedules[name].message.n for name in names] == [0, 1, 2]
 
 
 def test_the_command_lists_last_and_next_runs(spawn, tmp_path):

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from importlib import import_module
-from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 from zoneinfo import ZoneInfo
 
@@ -22,7 +21,7 @@ from workline.handling.context import Context
 from workline.handling.registry import HandlerOptions, Registry
 from workline.message import Message, spec_of
 from workline.queue import Queue
-from workline.scheduler import Cron, Every, Schedule
+from workline.scheduler import Cron, Every, Schedule, Schedules
 from workline.sender import Sender
 from workline.units import Duration
 
@@ -72,7 +71,7 @@ class App(Sender):
             units.seconds(lease, "lease=", positive=True),
         )
         self.registry = Registry()
-        self.schedules: dict[str, Schedule] = {}
+        self.schedules = Schedules()
         #: What a consumer takes by default, besides the queues that its handlers' messages name.
         self.more_queues: list[str] = []
         self._include = [include] if isinstance(include, str) else list(include)
@@ -226,16 +225,7 @@ class App(Sender):
             raise UsageError("A schedule needs either every= or cron=. Give one of them.")
         self.driver.require("schedule")
         self.backend.packer.message(message, {})  # A bad one is refused now.
-        if name is None:
-            base = f"{spec_of(type(message)).name} {timing}"
-            names = (base if number == 1 else f"{base} #{number}" for number in count(1))
-            name = next(each for each in names if each not in self.schedules)
-        elif not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 200):
-            raise UsageError(f"name= is {name!r}. Give 1 to 200 printable characters.")
-        elif name in self.schedules:
-            raise UsageError(f"There is a schedule named {name!r} already. Give another name=.")
-        self.schedules[name] = Schedule(name, message, timing)
-        return self.schedules[name]
+        return self.schedules.add(name, message, timing)
 
     def consumer(
         self, queues: str | Sequence[str] | None = None, concurrency: int | None = None

@@ -1,9 +1,11 @@
 """Schedules. Every consumer sends their ticks, and the backend lets each tick through once."""
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import count
 from math import floor, inf
+from operator import itemgetter
 from zoneinfo import ZoneInfo
 
 from workline import units
@@ -12,7 +14,7 @@ from workline.drivers.base import Driver
 from workline.drivers.records import Mark
 from workline.envelope import Meta
 from workline.errors import UsageError
-from workline.message import Message
+from workline.message import Message, spec_of
 from workline.producer.packing import Parcel, Route
 from workline.units import Duration
 
@@ -50,9 +52,9 @@ class Cron:
             raise UsageError(f"tz={tz!r} is unknown. Give a name like 'Europe/Paris'.") from None
         try:
             self.after(datetime.now().timestamp())
-        except (CronSimError, StopIteration) as error:
+        except (CronSimError, StopIteration, ValueError) as error:
             raise UsageError(
-                f"cron={expression!r} is not valid: {str(error) or 'it never ticks'}. "
+                f"cron={expression!r:.200} is not valid: {str(error) or 'it never ticks'}. "
                 "Give minute, hour, day, month and weekday, as in '0 9 * * 1-5'."
             ) from None
 
@@ -87,6 +89,37 @@ class Schedule:
 
     def __repr__(self) -> str:
         return f"<Schedule {self.name}>"
+
+
+class Schedules(dict[str, Schedule]):
+    """An app's schedules, by name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unnamed: dict[str, list[tuple[bytes, Schedule]]] = {}
+
+    def add(self, name: str | None, message: Message, timing: Every | Cron) -> Schedule:
+        """Make a schedule. With no name, it is called after its message's type and its timing."""
+        if name is None:
+            return self._add_unnamed(message, timing)
+        if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 200):
+            raise UsageError(f"name= is {name!r}. Give 1 to 200 printable characters.")
+        if name in self:
+            raise UsageError(f"There is a schedule named {name!r} already. Give another name=.")
+        return self.setdefault(name, Schedule(name, message, timing))
+
+    def _add_unnamed(self, message: Message, timing: Every | Cron) -> Schedule:
+        spec = spec_of(type(message))
+        base = f"{spec.name} {timing}"
+        names = (base if number == 1 else f"{base} #{number}" for number in count(1))
+        schedule = Schedule(next(each for each in names if each not in self), message, timing)
+        # Namesakes are numbered by their fields, since workers may declare them in any order.
+        alike = self._unnamed.setdefault(base, [])
+        taken = [*(each.name for _, each in alike), schedule.name]
+        insort(alike, (spec.codec.encode_all([message])[0], schedule), key=itemgetter(0))
+        for name, (_, each) in zip(taken, alike, strict=True):
+            each.name, self[name] = name, each
+        return schedule
 
 
 class Scheduler:
