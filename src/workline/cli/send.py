@@ -2,11 +2,13 @@
 
 import codecs
 import sys
+from contextlib import closing
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from workline.cli.options import AsJson, Namespace, OneQueue, Url, connect
+from workline.app import App
+from workline.cli.options import AsJson, Namespace, OneQueue, Url
 from workline.cli.output import print_json
 from workline.errors import UsageError
 from workline.message import KeyOption
@@ -21,6 +23,7 @@ _MOST_BYTES = 16 * 2**20
 
 
 def send(
+    context: Context,
     queue: OneQueue,
     body: Annotated[
         str, Argument(metavar="JSON", help="Its fields, or - to read them.", show_default=False)
@@ -51,7 +54,8 @@ def send(
     options: dict[KeyOption, list[str] | None]
     options = {"ordered_by": ordered_by, "latest_by": latest_by, "unique_by": unique_by}
     keys = {option: fields for option, fields in options.items() if fields}
-    with connect(url, namespace) as app:
+    # A host of the commands, such as manage.py, gives its secret as the context's object.
+    with closing(App(url, namespace=namespace, secret=context.obj)) as app:
         if type_name is not None:
             message_id = app.send(
                 read_message(type_name, text, keys),

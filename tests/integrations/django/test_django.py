@@ -72,7 +72,12 @@ def test_the_projects_own_tests_leave_its_real_queues_alone(run, database):
 
 def test_the_projects_own_tests_run_on_a_database_in_memory(run):
     in_memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
-    assert "Ran 2 tests" in run("manage.py", "test", DATABASES={"default": in_memory})
+    assert "Ran 3 tests" in run("manage.py", "test", DATABASES={"default": in_memory})
+
+
+def test_mail_in_memory_is_no_sign_of_a_test_and_a_secret_may_have_commas(run):
+    locmem = "django.core.mail.backends.locmem.EmailBackend"
+    run("scenes.py", "mail_in_memory", EMAIL_BACKEND=locmem, WORKLINE={"SECRET": " one,two"})
 
 
 def test_the_command_supplies_the_app_and_takes_djangos_options(run):

@@ -1,14 +1,15 @@
 """The project's app."""
 
+import sys
+import time
 from functools import partial
 from typing import Any, Unpack
 
 from django.db import transaction
-from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
-from django.dispatch import receiver
 
 from workline.app import App
+from workline.backend import Backend
 from workline.integrations.django import options
 from workline.message import Message
 from workline.producer.protocol import SendOptions
@@ -18,9 +19,37 @@ arguments, database = options.read()
 _include = arguments.pop("include", [])
 _include = [_include] if isinstance(_include, str) else list(_include)
 
+
+class _ProjectApp(App):
+    """Under Django's test runner, it keeps messages from the real database's workers."""
+
+    @property
+    def backend(self) -> Backend:
+        self.leave_for_tests()
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Backend) -> None:
+        self._backend = backend
+        self._real_driver = backend.driver if database else None
+
+    def leave_for_tests(self, **_: Any) -> None:
+        """Move into memory, if the queues are in a database and a test environment is set up."""
+        if self._backend.driver is self._real_driver and _under_test():
+            from workline.integrations.testing.recorder import Recorder
+
+            self._backend.use(Recorder(time.time()))
+
+
+def _under_test() -> bool:
+    # Nothing public says so: the locmem backend makes `mail.outbox` outside tests too.
+    utils = sys.modules.get("django.test.utils")
+    return hasattr(getattr(utils, "_TestState", None), "saved_data")
+
+
 #: Sends the project's messages, and knows their handlers.
-app = App(**arguments, include=["workline.integrations.django.discovery", *_include])
-_own_driver = app.driver
+app = _ProjectApp(**arguments, include=["workline.integrations.django.discovery", *_include])
+connection_created.connect(app.leave_for_tests)  # For a Queue that was made before the tests.
 
 
 def send_on_commit(
@@ -33,18 +62,3 @@ def send_on_commit(
     """
     app.backend.packer.message(message, options)  # A bad one is refused in time.
     transaction.on_commit(partial(app.send, message, **options), using)
-
-
-@receiver(connection_created)
-def _leave_for_tests(connection: BaseDatabaseWrapper, **_: Any) -> None:
-    """When a test runner swaps the database, keep its messages from the real one's workers."""
-    if connection.alias == database and app.driver is _own_driver and _under_test():
-        from workline.integrations.testing import Box
-
-        Box(app).__enter__()
-
-
-def _under_test() -> bool:
-    from django.core import mail
-
-    return hasattr(mail, "outbox")  # Django's test environment adds it.

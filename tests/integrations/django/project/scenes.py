@@ -79,7 +79,21 @@ def stale_connections():
 
 def own_tests():
     manage("test", "--noinput")
+    manage("test", "shop.tests.WithNoDatabase")
     assert app.queue("default").stats().sent == 0
+
+
+def mail_in_memory():
+    import django.test  # noqa: F401 - as some libraries do, outside tests
+    from django.core import mail
+
+    mail.send_mail("Hello", "", "shop@example.com", ["kim@example.com"])
+    connection.close()
+    with transaction.atomic():
+        app.send(Write("real"), connection=connection)
+    manage("workline", "send", "default", '{"text": "by hand"}', "--type", "Write")
+    work()
+    assert (len(mail.outbox), lines()) == (1, ["real", "by hand"])
 
 
 def tasks():

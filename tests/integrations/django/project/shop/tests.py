@@ -1,10 +1,15 @@
 from django.db import connection
-from django.test import TestCase
+from django.test import SimpleTestCase, TestCase
 
 from shop.messages import Write
 from shop.models import lines
 from workline.integrations.django import app
 from workline.integrations.testing import Box
+
+
+class WithNoDatabase(SimpleTestCase):
+    def test_with_no_box(self):
+        app.send(Write("stray"))
 
 
 class Sending(TestCase):

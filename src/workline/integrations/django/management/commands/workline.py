@@ -37,7 +37,8 @@ class Command(BaseCommand):
             words = [*words, _TARGET]
         else:
             os.environ.update(_variables())
-        commands(words or ["--help"], prog_name="manage.py workline")
+        secret = project.arguments.get("secret")  # A variable couldn't hold every one.
+        commands(words or ["--help"], prog_name="manage.py workline", obj=secret)
 
 
 def _log_once() -> None:
@@ -50,8 +51,8 @@ def _log_once() -> None:
 def _variables() -> dict[str, str]:
     """The setting, as the commands that load no app expect it."""
     variables = {}
-    for option, separator in (("url", " "), ("namespace", ""), ("secret", ",")):
+    for option in ("url", "namespace"):
         if value := project.arguments.get(option):
             listed = value if isinstance(value, list | tuple) else [value]
-            variables[f"WORKLINE_{option.upper()}"] = separator.join(map(os.fsdecode, listed))
+            variables[f"WORKLINE_{option.upper()}"] = " ".join(map(os.fsdecode, listed))
     return variables
