@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 
 #: The shared locks of an idle SQLite connection in WAL mode, as (length, start): one in the
-#: database, and one in its `-shm` file. They are part of the file format.
-_SQLITE_LOCKS = {"": (510, 2**30 + 2), "-shm": (1, 128)}
+#: `-shm` file, and one in the database. They are part of the file format.
+_SQLITE_LOCKS = {"-shm": (1, 128), "": (510, 2**30 + 2)}
 _DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 
 
@@ -34,21 +34,26 @@ def retake_sqlite_locks(database: str) -> bool:
     that the child goes on committing to.
     """
     # Opening the files anew won't do: closing one ends all of this process's locks on it.
-    try:
-        descriptors = list(map(int, os.listdir(_DESCRIPTORS)))
-    except OSError:
-        return True  # There is no telling, and most forks inherit no connection.
-    return all(
-        any(_lock(descriptor, database + suffix, *where) for descriptor in descriptors)
-        for suffix, where in _SQLITE_LOCKS.items()
-    )
-
-
-def _lock(descriptor: int, path: str, length: int, start: int) -> bool:
+    descriptors = {suffix: _descriptor_of(database + suffix) for suffix in _SQLITE_LOCKS}
+    if descriptors[""] is None:
+        return True  # This system doesn't show them, and most processes inherit no connection.
     import fcntl
 
-    with suppress(OSError):
-        if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+    for suffix, (length, start) in _SQLITE_LOCKS.items():
+        if (descriptor := descriptors[suffix]) is None:
+            return False
+        try:
             fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, length, start)
-            return True
-    return False
+        except OSError:
+            return False
+    return True
+
+
+def _descriptor_of(path: str) -> int | None:
+    with suppress(OSError):
+        wanted = os.stat(path)
+        for descriptor in map(int, os.listdir(_DESCRIPTORS)):
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(descriptor), wanted):
+                    return descriptor
+    return None

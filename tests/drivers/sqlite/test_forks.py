@@ -19,14 +19,23 @@ db.execute("CREATE TABLE orders (id)")
 """
 
 FORKED = """
+class Note(Message, queue="out"):
+    text: str
+
+def send(text):
+    if sys.argv[2] == "alone":
+        return queue.put({"text": text})
+    with sqlite3.connect("shop.db") as own:
+        app.send(Note(text), connection=own)
+
 (closed, say_closed), (ready, say_ready) = os.pipe(), os.pipe()
 if not (child := os.fork()):
     if sys.argv[1] == "early":
-        queue.put("before")
+        send("before")
     os.write(say_ready, b"!")
     os.read(closed, 1)
     try:
-        queue.put("after")
+        send("after")
     except WorklineError as error:
         print(error)
     os._exit(0)
@@ -34,7 +43,7 @@ os.read(ready, 1)
 db.close()
 os.write(say_closed, b"!")
 os.waitpid(child, 0)
-print(queue.take(10))
+print([item.value["text"] for item in queue.claim(10)[1:]])
 """
 
 ISOLATED = """
@@ -74,13 +83,15 @@ def run(spawn):
     return run
 
 
-def test_a_child_that_has_connected_goes_on_sending(run):
-    assert run(FORKED, "early") == ["['parent', 'before', 'after']"]
+@pytest.mark.parametrize("way", ["alone", "in a transaction"])
+def test_a_child_that_has_connected_goes_on_sending(run, way):
+    assert run(FORKED, "early", way) == ["['before', 'after']"]
 
 
-def test_a_child_that_connects_too_late_is_refused(run):
-    refusal, stored = run(FORKED, "late")
-    assert ("Close that before the fork" in refusal, stored) == (True, "['parent']")
+@pytest.mark.parametrize("way", ["alone", "in a transaction"])
+def test_a_child_that_connects_too_late_is_refused(run, way):
+    refusal, stored = run(FORKED, "late", way)
+    assert ("Close that before the fork" in refusal, stored) == (True, "[]")
 
 
 def test_isolated_calls_lose_no_write_to_any_database(run):

@@ -10,6 +10,7 @@ from workline.drivers.records import Entry
 from workline.drivers.sql.connections import refusal
 from workline.drivers.sql.driver import store
 from workline.drivers.sql.ledger import Ledger
+from workline.drivers.sqlite.locks import secure_after_fork
 from workline.drivers.sqlite.tables import SqliteTables
 from workline.errors import UsageError
 
@@ -31,6 +32,7 @@ def put_within(
             _checkpoint_late(tables.cursor)
         with _all_or_nothing(tables.cursor):
             tables.lock_or_create()
+            secure_after_fork(tables.cursor, path)
             tables.now = time.time()
             ledger = Ledger(tables)
             turned_away = store(ledger, entries)

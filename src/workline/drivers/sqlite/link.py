@@ -10,12 +10,9 @@ from typing import TypeVar
 
 from workline.drivers.base import PATIENCE
 from workline.drivers.sql.driver import Access
-from workline.drivers.sqlite.locks import ThreadLock, WriteLock
+from workline.drivers.sqlite.locks import ThreadLock, WriteLock, secure_after_fork
 from workline.drivers.sqlite.refusals import explain, result_code
 from workline.drivers.sqlite.tables import SqliteTables
-from workline.errors import BackendError
-from workline.system.forks import is_forked
-from workline.system.inherited import retake_sqlite_locks
 
 T = TypeVar("T")
 
@@ -87,13 +84,8 @@ class Link:
             )
             undo.callback(connection.close)
             tables = SqliteTables(connection, self._namespace)
-            exist = tables.exist()
-            in_wal = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
-            if in_wal and is_forked() and not retake_sqlite_locks(self._path):
-                raise BackendError(
-                    f"This process was forked while the application had a connection open to "
-                    f"{self._path}, so its writes would be lost. Close that before the fork."
-                )
+            ready = tables.exist() and connection.execute("PRAGMA journal_mode").fetchone()[0]
+            secure_after_fork(tables.cursor, self._path)
             lock = WriteLock(f"{self._path}-lock", stat.S_IMODE(os.stat(self._path).st_mode))
             undo.callback(lock.close)
             connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync isn't one.
@@ -101,7 +93,7 @@ class Link:
             connection.execute("PRAGMA cache_size = -16384")  # KiB. A keyed claim overflows 2 MiB.
             # Some builds overwrite deleted rows, which writes every message a second time.
             connection.execute("PRAGMA secure_delete = FAST")
-            if not (exist and in_wal):
+            if ready != "wal":
                 lock.acquire(deadline)
                 connection.execute("PRAGMA journal_mode = WAL").fetchall()
                 tables.transact("BEGIN IMMEDIATE", time.time, lambda _: tables.create())

@@ -1,11 +1,16 @@
-"""The two locks around a connection: one for a process's threads, and one for all processes."""
+"""The locks around a connection, for threads and for processes, and what a fork does to them."""
 
 import os
+import sqlite3
 import sys
 import threading
 import time
 from collections.abc import Callable
 from weakref import WeakSet
+
+from workline.errors import BackendError
+from workline.system.forks import PerProcess
+from workline.system.inherited import retake_sqlite_locks
 
 if sys.platform == "win32":
     import msvcrt
@@ -81,6 +86,22 @@ class ThreadLock:
         self.before_fork = before_fork
         with _forking:
             _thread_locks.add(self)
+
+
+_secured: PerProcess[set[str]] = PerProcess(set)
+
+
+def secure_after_fork(cursor: sqlite3.Cursor, path: str) -> None:
+    """Before a process's first write, allow for an application's connection that it inherited."""
+    if path in _secured.get():
+        return
+    in_wal = cursor.execute("PRAGMA journal_mode").fetchall()[0][0] == "wal"
+    if in_wal and not retake_sqlite_locks(path):
+        raise BackendError(
+            f"This process was forked while the application had a connection open to {path}, "
+            "so its writes would be lost. Close that before the fork."
+        )
+    _secured.get().add(path)
 
 
 def _take_all() -> None:
