@@ -79,6 +79,13 @@ def test_only_what_a_listed_secret_signed_runs(app):
     assert counts(app) == {"failed": 2}
 
 
+def test_a_secret_from_the_environment_may_be_any_bytes(monkeypatch):
+    monkeypatch.setenv("WORKLINE_SECRET", "\udcffkey")
+    app = App("memory://")
+    app.queue("q").put(1)
+    assert sibling(app, secret=b"\xffkey").queue("q").take() == [1]
+
+
 def test_a_rotation_signs_with_the_first_secret_and_a_late_message_can_be_retried(monkeypatch):
     monkeypatch.setenv("WORKLINE_SECRET", "new, old")
     app = App("memory://")

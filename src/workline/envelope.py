@@ -66,10 +66,7 @@ class Signer:
         if not secrets or not all(isinstance(each, str | bytes) and each for each in secrets):
             raise UsageError("secret= is empty or isn't text. Give a long random string, or None.")
         self._equal = hmac.compare_digest
-        self._macs = [
-            hmac.new(each.encode() if isinstance(each, str) else each, digestmod="sha256")
-            for each in secrets
-        ]
+        self._macs = [hmac.new(_as_bytes(each), digestmod="sha256") for each in secrets]
 
     def sign(self, id: bytes, name: bytes, body: Any, meta: Any, secret: int = 0) -> bytes:
         """Return the signature, in hex, of an envelope's parts as they are stored."""
@@ -84,6 +81,11 @@ class Signer:
             if self._equal(self.sign(id, name, envelope.body, envelope.meta, secret), given):
                 return True
         return False
+
+
+def _as_bytes(secret: str | bytes) -> bytes:
+    # One from the environment may hold bytes that aren't UTF-8.
+    return secret.encode(errors="surrogateescape") if isinstance(secret, str) else secret
 
 
 _decode_meta = json.Decoder(Meta).decode

@@ -111,6 +111,13 @@ def test_show_gives_a_kept_result(local):
     assert local.json("show", message_id)["value"] == 42
 
 
+def test_odd_arguments_get_no_traceback(cli, app):
+    app.queue("email").put(1)
+    assert "UTF-8" in cli.refusal("show", "\udcff")
+    assert "UTF-8" in cli.refusal("list", "--key", "\udcff")
+    assert cli.values("--limit", "9" * 30) == [1]
+
+
 def test_message_text_stays_text(local):
     app = App()
     hostile_id = app.send(Step(HOSTILE, 1), headers={HOSTILE: HOSTILE})

@@ -38,6 +38,11 @@ class _Commands(TyperGroup):
         except WorklineError as error:
             complain(error)
             raise typer.Exit(2 if isinstance(error, UsageError | InvalidMessage) else 1) from None
+        except UnicodeEncodeError as error:
+            if error.reason != "surrogates not allowed":  # Which is what stray bytes become.
+                raise
+            complain("An argument is not valid UTF-8. Check your terminal's encoding.")
+            raise typer.Exit(2) from None
 
 
 commands = typer.Typer(

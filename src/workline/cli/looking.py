@@ -61,7 +61,7 @@ def list_messages(
 
     chosen = filters.read_states(states, STATES, STATES)
     wanted = filters.read_filter(chosen, None, type_name, key, error, older_than, newer_than)
-    most = (_DEFAULT_LIMIT * (not as_json) if limit is None else limit) or None
+    most = (_DEFAULT_LIMIT * (not as_json) if limit is None else min(limit, sys.maxsize)) or None
     with connect(url, namespace) as app:
         if missing := absence(app.driver):
             print("[]" if as_json else one_line(missing))
