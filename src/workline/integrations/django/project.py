@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Unpack
 
 from django.db import transaction
-from django.db.backends.signals import connection_created
 
 from workline.app import App
 from workline.backend import Backend
@@ -20,36 +19,31 @@ _include = arguments.pop("include", [])
 _include = [_include] if isinstance(_include, str) else list(_include)
 
 
-class _ProjectApp(App):
-    """Under Django's test runner, it keeps messages from the real database's workers."""
+#: Sends the project's messages, and knows their handlers.
+app = App(**arguments, include=["workline.integrations.django.discovery", *_include])
+_real_driver = app.driver
 
-    @property
-    def backend(self) -> Backend:
-        self.leave_for_tests()
-        return self._backend
 
-    @backend.setter
-    def backend(self, backend: Backend) -> None:
-        self._backend = backend
-        self._real_driver = backend.driver if database else None
+def hides_from_tests() -> bool:
+    """Whether the queues are in a real database, while Django's test environment is set up."""
+    # Nothing public says so: the locmem backend makes `mail.outbox` outside tests too.
+    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
+    return database is not None and hasattr(state, "saved_data")
 
-    def leave_for_tests(self, **_: Any) -> None:
-        """Move into memory, if the queues are in a database and a test environment is set up."""
-        if self._backend.driver is self._real_driver and _under_test():
+
+class _ProjectBackend(Backend):
+    """It moves into memory when a test first uses it, which begins with one of two attributes."""
+
+    def __getattribute__(self, name: str) -> Any:
+        own = super().__getattribute__
+        if name in ("driver", "packer") and hides_from_tests() and own("driver") is _real_driver:
             from workline.integrations.testing.recorder import Recorder
 
-            self._backend.use(Recorder(time.time()))
+            self.use(Recorder(time.time()))
+        return own(name)
 
 
-def _under_test() -> bool:
-    # Nothing public says so: the locmem backend makes `mail.outbox` outside tests too.
-    utils = sys.modules.get("django.test.utils")
-    return hasattr(getattr(utils, "_TestState", None), "saved_data")
-
-
-#: Sends the project's messages, and knows their handlers.
-app = _ProjectApp(**arguments, include=["workline.integrations.django.discovery", *_include])
-connection_created.connect(app.leave_for_tests)  # For a Queue that was made before the tests.
+app.backend = _ProjectBackend(_real_driver, app.backend.signer, app.backend.lease)
 
 
 def send_on_commit(

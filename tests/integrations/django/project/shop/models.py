@@ -1,5 +1,10 @@
 from django.db import models
 
+from workline.integrations.django import app
+
+#: Made while Django starts, and so before any test environment.
+early_queue = app.queue("default")
+
 
 class Line(models.Model):
     text = models.TextField()

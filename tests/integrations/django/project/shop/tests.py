@@ -1,15 +1,18 @@
+from django.core.management import call_command
 from django.db import connection
 from django.test import SimpleTestCase, TestCase
 
 from shop.messages import Write
-from shop.models import lines
+from shop.models import early_queue, lines
 from workline.integrations.django import app
 from workline.integrations.testing import Box
 
 
 class WithNoDatabase(SimpleTestCase):
     def test_with_no_box(self):
+        early_queue.put("stray")
         app.send(Write("stray"))
+        call_command("workline", "send", "default", "1")
 
 
 class Sending(TestCase):

@@ -38,7 +38,11 @@ class Command(BaseCommand):
         else:
             os.environ.update(_variables())
         secret = project.arguments.get("secret")  # A variable couldn't hold every one.
-        commands(words or ["--help"], prog_name="manage.py workline", obj=secret)
+        try:
+            commands(words or ["--help"], prog_name="manage.py workline", obj=secret)
+        except SystemExit as ending:
+            if ending.code:  # Success must not end a program that has used `call_command`.
+                raise
 
 
 def _log_once() -> None:
@@ -55,4 +59,6 @@ def _variables() -> dict[str, str]:
         if value := project.arguments.get(option):
             listed = value if isinstance(value, list | tuple) else [value]
             variables[f"WORKLINE_{option.upper()}"] = " ".join(map(os.fsdecode, listed))
+    if project.hides_from_tests():
+        variables["WORKLINE_URL"] = "memory://"
     return variables
