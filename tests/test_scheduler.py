@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.apps import Job, counts, drain, record, running
 from tests.support.waiting import wait_until
-from workline import App, InvalidMessage, UsageError
+from workline import App, InvalidMessage, Message, UsageError
 from workline.drivers.memory import MemoryDriver
 from workline.scheduler import Cron
 
@@ -150,6 +150,16 @@ def test_namesakes_are_numbered_alike_in_any_order():
         names = ["Job every 60s", "Job every 60s #2", "Job every 60s #3"]
         assert [made[n].name for n in range(3)] == names
         assert [app.schedules[name].message.n for name in names] == [0, 1, 2]
+
+
+def test_namesakes_are_numbered_alike_however_a_set_is_listed():
+    class Sync(Message):
+        regions: frozenset[int]
+
+    for regions in ([0, 8], [8, 0]):  # They share a slot, so they keep this order.
+        app = App("memory://")
+        app.schedule(Sync(frozenset([4])), every=60)
+        assert app.schedule(Sync(frozenset(regions)), every=60).name == "Sync every 60s"
 
 
 def test_the_command_lists_last_and_next_runs(spawn, tmp_path):

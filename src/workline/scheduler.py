@@ -8,6 +8,8 @@ from math import floor, inf
 from operator import itemgetter
 from zoneinfo import ZoneInfo
 
+from msgspec import json
+
 from workline import units
 from workline.backend import Backend
 from workline.drivers.base import Driver
@@ -96,7 +98,7 @@ class Schedules(dict[str, Schedule]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._unnamed: dict[str, list[tuple[bytes, Schedule]]] = {}
+        self._unnamed: dict[str, list[tuple[tuple[str, bytes], Schedule]]] = {}
 
     def add(self, name: str | None, message: Message, timing: Every | Cron) -> Schedule:
         """Make a schedule. With no name, it is called after its message's type and its timing."""
@@ -116,7 +118,8 @@ class Schedules(dict[str, Schedule]):
         # Namesakes are numbered by their fields, since workers may declare them in any order.
         alike = self._unnamed.setdefault(base, [])
         taken = [*(each.name for _, each in alike), schedule.name]
-        insort(alike, (spec.codec.encode_all([message])[0], schedule), key=itemgetter(0))
+        [body] = spec.codec.encode_all([message])
+        insort(alike, ((_unordered(json.decode(body)), body), schedule), key=itemgetter(0))
         for name, (_, each) in zip(taken, alike, strict=True):
             each.name, self[name] = name, each
         return schedule
@@ -153,6 +156,15 @@ class Scheduler:
         if last is None:
             self._driver.note("seen", schedule.name, b"%d" % _millis(now), inf)
         return last or now
+
+
+def _unordered(value: object) -> str:
+    """A JSON value as text that doesn't depend on the order in which a process lists a set."""
+    if isinstance(value, dict):
+        value = [f"{key}: {_unordered(each)}" for key, each in value.items()]
+    if isinstance(value, list):
+        return f"[{', '.join(sorted(map(_unordered, value)))}]"
+    return str(value)
 
 
 def _millis(moment: float) -> int:
