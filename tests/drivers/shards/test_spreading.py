@@ -1,5 +1,6 @@
 """What holds across shards that are all up."""
 
+import multiprocessing
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,16 @@ def test_sends_go_round_and_one_claim_takes_from_all(q):
     assert Counter(places(claim).values()) == {0: 10, 1: 10, 2: 10}
     assert not q.exchange(Settlement(claim.token, [Opened(claim, None).ack_the_rest()])).lost
     assert (q.counts(), q.stats().done) == ({}, 30)
+
+
+def test_forks_do_not_all_begin_with_one_shard(q):
+    q.put("parent")
+    for n in range(20):
+        child = multiprocessing.get_context("fork").Process(target=q.put, args=[f"m{n}"])
+        child.start()
+        child.join()
+    found = places(q.claim())
+    assert len({found[f"m{n}"] for n in range(20)}) > 1
 
 
 def test_claims_go_round(q):

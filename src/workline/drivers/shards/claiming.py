@@ -1,5 +1,6 @@
 """Claims that span shards. Each shard holds its part under the same token."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -39,8 +40,7 @@ class Claimer:
     def __init__(self, layout: Layout, limiter: Limiter) -> None:
         self._layout = layout
         self._limiter = limiter
-        self._first_turn = int.from_bytes(urandom(2))
-        self._turns: dict[str, count[int]] = {}
+        self._turns: dict[str, count[int]] = defaultdict(lambda: count(int.from_bytes(urandom(2))))
         self._given_back: dict[str, int] = {}
         self.made: Recent[Made] = Recent()
 
@@ -51,7 +51,7 @@ class Claimer:
             return self._gather(queue, want, [shards[place] for place in made.places])
         turn = self._given_back.pop(queue, None)
         if turn is None:
-            turn = next(self._turns.setdefault(queue, count(self._first_turn))) % len(shards)
+            turn = next(self._turns[queue]) % len(shards)
         order = [*shards[turn:], *shards[:turn]]
         order = [shard for shard in order if shard.is_up()] or order
         if len(shards) == 1 or self._layout.is_plain:

@@ -14,6 +14,7 @@ from workline.drivers.shards.limits import Limiter
 from workline.drivers.shards.outbox import Post, letter, link
 from workline.drivers.shards.recent import Recent
 from workline.drivers.shards.seqs import MOST_SHARDS
+from workline.system.forks import PerProcess
 
 #: How long a sender may go by old settings. They only decide where it prefers to send.
 _SETTINGS_AGE = 5.0
@@ -33,7 +34,7 @@ class Placer:
         self._limiter = limiter
         self._post = post
         # Short-lived senders must not all begin with the same shard.
-        self._turns = count(_random.randrange(MOST_SHARDS))
+        self._turns = PerProcess(lambda: count(_random.randrange(MOST_SHARDS)))
         #: Where each batch that is kept together has begun.
         self._batches: Recent[int] = Recent()
         #: Where the members of each group have gone, until its gate is stored.
@@ -145,7 +146,7 @@ class Placer:
         """Runs go round the shards, but of many only some, or each call would carry too little."""
         width = len(self._layout.directory)
         if width <= _WIDEST or len(entries) == 1:
-            return self._turns
+            return self._turns.get()
         return cycle(_random.sample(range(width), _WIDEST))
 
     def _prefer(
