@@ -31,6 +31,7 @@ def test_the_workers_for_a_deadline():
     assert column("workers", *words, "--arrivals", "50/minute") == [6]
     assert column("workers", "--arrivals", "0,0,0,120", "--within", "5m") == [3]
     assert column("in_time", *words, "--rate", "40/minute") == [False]
+    assert column("in_time", "--backlog", 100, "--within", "10m", "--rate", "100/hour") == [True]
     assert "No number of workers" in cli(*PLAN, *words, "--rate", "40/minute").stdout
 
 

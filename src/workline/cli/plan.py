@@ -52,6 +52,8 @@ def plan(
         load = structs.replace(load, steady=_per_minute(arrivals))
     elif arrivals is not None:
         load = structs.replace(load, arrivals=_numbers(arrivals, "--arrivals", least=0))
+    if rate and not load.steady and backlog + sum(load.arrivals) <= units.parse_rate(rate)[0]:
+        load = structs.replace(load, limit=None)  # One window has room for all of it.
     if within is not None:
         _find_workers(
             load, units.seconds(units.parse_duration(within), "--within", positive=True), as_json
