@@ -63,6 +63,12 @@ def test_what_a_bare_body_cannot_carry_is_refused(app):
     assert counts(app) == {}
 
 
+def test_a_bare_body_goes_without_its_trace(client, app):
+    app.queue("default", bare=Job)
+    app.send(Job(1), headers={"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"})
+    assert client.reserve(0).body == b'{"n":1}'
+
+
 def test_their_job_stays_the_same_json_through_retries_and_failure(client, app, queue):
     app.queue("default", bare=Job)
     runs = []

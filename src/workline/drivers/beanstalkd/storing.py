@@ -112,12 +112,18 @@ def _bare_body(line: bytes, queue: str, name: str) -> bytes:
             f"{opened.name or 'The value'} was not sent: the bare queue {queue} holds only "
             f"{name or 'plain values'}, since a bare body has no type name. Use another queue."
         )
-    if opened.meta:
+    if opened.signature or (opened.meta and not _only_traces(opened.read_meta())):
         raise InvalidMessage(
             f"{name or 'The value'} was not sent: a bare body on {queue} has no place for "
             "headers=, expires_in= or a signature. Send it without them."
         )
     return bytes(opened.body)
+
+
+def _only_traces(meta: envelope.Meta) -> bool:
+    """A tracer adds W3C's headers to every send, and a message can do without them."""
+    traces = meta.headers.keys() <= {"traceparent", "tracestate", "baggage"}
+    return traces and meta == envelope.Meta(headers=meta.headers)
 
 
 def _check_size(link: Link, size: int, bare: bool) -> None:
