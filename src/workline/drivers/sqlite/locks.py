@@ -95,8 +95,10 @@ def secure_after_fork(cursor: sqlite3.Cursor, path: str) -> None:
     """Before a process's first write, allow for an application's connection that it inherited."""
     if path in _secured.get():
         return
-    in_wal = cursor.execute("PRAGMA journal_mode").fetchall()[0][0] == "wal"
-    if in_wal and not retake_sqlite_locks(path):
+    modes = [
+        cursor.execute(f"PRAGMA {each}_mode").fetchall()[0][0] for each in ("journal", "locking")
+    ]
+    if modes == ["wal", "normal"] and not retake_sqlite_locks(path):
         raise BackendError(
             f"This process was forked while the application had a connection open to {path}, "
             "so its writes would be lost. Close that before the fork."
