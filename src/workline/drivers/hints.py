@@ -25,9 +25,10 @@ class Hints(Watch):
         """Say that these queues may have work. Those that it doesn't watch are ignored."""
         if news := self.queues.intersection(queues):
             with self._lock:
-                if not (self._hinted or self.closed):
+                # In this order, since whoever it wakes first looks without the lock.
+                before, self._hinted = self._hinted, self._hinted | news
+                if not (before or self.closed):
                     self._writer.send(b"!")
-                self._hinted |= news
 
     def descriptors(self) -> Sequence[int]:
         return [self._reader.fileno()] if self.live and not self.closed else []
