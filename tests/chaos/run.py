@@ -34,6 +34,9 @@ class Outcome(Struct):
     story: Story
     breaches: dict[str, list[str]]
     seconds: float
+    #: Jobs that beanstalkd's own log has destroyed, and the confirmed messages that they were.
+    torn: int = 0
+    torn_lost: int = 0
 
     def __str__(self):
         story = self.story
@@ -46,11 +49,13 @@ class Outcome(Struct):
         exposed = sum(run.exposed() for each in runs for run in each) / (sum(map(len, runs)) or 1)
         lines = [
             f"{sent:,} messages through {story.faults.total():,} faults in {self.seconds:.0f} s: "
-            f"{len(self.breaches.get('lost', ())):,} lost, {repeats:,} repeats, "
+            f"{len(self.breaches.get('lost', ())) + self.torn_lost:,} lost, {repeats:,} repeats, "
             f"{len(story.revived):,} failed by crashes and retried",
             f"  faults: {faults}",
             f"  {exposed:.0%} of the runs were near enough to a fault or stall to excuse a repeat",
         ]
+        if self.torn:
+            lines.append(f"  the server tore {self.torn} jobs, of which {self.torn_lost} are lost")
         for rule, found in self.breaches.items():
             lines += [f"  BREACH, {rule}: {len(found):,}", *(f"    {line}" for line in found[:5])]
         return "\n".join(lines if self.breaches else [*lines, "  Every rule held."])
@@ -102,7 +107,8 @@ def run(kind, plan):
     traits = Traits(app.driver.relayed, *map(kind.supports, ["stored_claims", "atomic_calls"]))
     story = Story(plan, traits)
     breaches = checker.check(story) | {rule: lines for rule, lines in found.items() if lines}
-    return Outcome(story, breaches, time.monotonic() - began)
+    torn_lost = breaches.pop("lost", ()) if len(breaches.get("lost", ())) <= ending.torn else ()
+    return Outcome(story, breaches, time.monotonic() - began, ending.torn, len(torn_lost))
 
 
 class Ending:
@@ -115,6 +121,7 @@ class Ending:
         self._types = {cls.__name__: cls for cls in m.types_of(plan)}
         self._queues = {cls.__workline__.queue for cls in self._types.values()}
         self.wrongly_failed = []
+        self.torn = 0
 
     def drain(self):
         """Wait until nothing is left, or nothing moves. Returns whether nothing is left."""
@@ -172,8 +179,18 @@ class Ending:
     def _revive(self, queue):
         if self.wrongly_failed:
             return
-        for status in queue.peek("failed", 10_000):
-            if not _CRASH.search(status.error or ""):
-                self.wrongly_failed.append(f"{status.name} {status.value}: {status.error}")
+        failed = queue.peek("failed", 10_000)
+        if odd := [each for each in failed if not _CRASH.search(each.error or "")]:
+            if not self._drop_torn_jobs(queue.name):
+                self.wrongly_failed = [f"{each.name} {each.value}: {each.error}" for each in odd]
+            return
+        for status in failed:
             self._book.write(Event.REVIVED, self._types[status.name], status.value["number"])
         queue.retry_failed()
+
+    def _drop_torn_jobs(self, queue):
+        """beanstalkd fills a job with NULs if it is killed while it writes that to its log."""
+        driver = self._app.driver
+        torn = driver.scan(queue, "failed", "", 10_000, b"\0").rows if driver.plain else []
+        self.torn += driver.change(torn, "delete") if torn else 0
+        return bool(torn)

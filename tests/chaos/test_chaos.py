@@ -1,10 +1,15 @@
 """A short run on each backend, and runs on a sabotaged workline that the checker must fail."""
 
+from contextlib import closing
+
+import greenstalk
 import pytest
 
 from tests.chaos.messages import TYPES
 from tests.chaos.plan import Plan
-from tests.chaos.run import BACKENDS, run
+from tests.chaos.run import BACKENDS, Ending, run
+from tests.support.servers import BeanstalkdServer
+from workline import App
 
 
 def short_plan(folder, **fields):
@@ -23,6 +28,18 @@ def test_the_promises_hold_under_faults(kind, tmp_path):
     assert story.faults.total() == 24
     assert sum(map(len, story.sends.values())) >= 8000
     assert {cls.__name__ for cls in TYPES if story.runs[cls]} == set(story.plan.types)
+
+
+@pytest.mark.parametrize(("body", "torn", "wrong"), [(b"\0" * 9, 1, 0), (b"junk", 0, 1)])
+def test_only_a_job_that_the_server_has_torn_is_excused(tmp_path, body, torn, wrong):
+    with BeanstalkdServer() as server, closing(App(server.url, namespace="shop")) as app:
+        with greenstalk.Client(("127.0.0.1", server.port), use="shop/default") as client:
+            client.put(body)
+        assert app.queue("default").take() == []
+        ending = Ending(app, None, short_plan(tmp_path, types=["Plain"]))
+        ending._revive(app.queue("default"))
+        assert (ending.torn, len(ending.wrongly_failed)) == (torn, wrong)
+        assert app.queue("default").stats().failed == wrong
 
 
 def first_breach(rule, tmp_path, **fields):
