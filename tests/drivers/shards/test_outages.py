@@ -126,6 +126,7 @@ def test_an_idle_sender_does_not_go_by_an_old_outage(servers, q, monkeypatch):
     assert q.put_one("keyed", key=key_on(1)) == {}
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 def test_a_fork_does_not_wait_for_its_parents_probe(servers, q, monkeypatch):
     monkeypatch.setattr("workline.drivers.shards.driver._HEALTH_WAIT", 0.5)
     q.put("first")

@@ -27,6 +27,7 @@ def test_sends_go_round_and_one_claim_takes_from_all(q):
     assert (q.counts(), q.stats().done) == ({}, 30)
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 def test_forks_do_not_all_begin_with_one_shard(q):
     q.put("parent")
     for n in range(20):
