@@ -6,13 +6,6 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_FIRST_PID = os.getpid()
-
-
-def is_forked() -> bool:
-    """Whether this process is a fork of the one that imported workline."""
-    return os.getpid() != _FIRST_PID
-
 
 class PerProcess(Generic[T]):
     """A value that each process makes for itself, on first use.

@@ -6,7 +6,6 @@ import sqlite3
 
 from workline.drivers.base import PATIENCE
 from workline.errors import BackendError, Unavailable
-from workline.system.forks import is_forked
 
 
 def result_code(error: Exception) -> int:
@@ -20,9 +19,8 @@ def explain(error: Exception, path: str) -> BackendError:
     if code == sqlite3.SQLITE_BUSY or isinstance(error, TimeoutError):
         return Unavailable(
             f"Another process has kept {path} to itself for {PATIENCE:g} s. "
-            "End its transaction, or resume it if it is stopped."
-            + " If this process was forked during that transaction, restart it."
-            * is_forked()
+            "End its transaction, or resume it if it is stopped. "
+            "If this process was forked during that transaction, restart it."
         )
     if code == sqlite3.SQLITE_FULL or number in (errno.ENOSPC, errno.EDQUOT):
         return Unavailable(f"The disk that holds {path} is full. Free some space.")
