@@ -46,6 +46,29 @@ os.waitpid(child, 0)
 print([item.value["text"] for item in queue.claim(10)[1:]])
 """
 
+IMPORTED_LATE = """
+import os, sqlite3
+
+db = sqlite3.connect("shop.db")
+db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE orders (id)")
+(closed, say_closed), (ready, say_ready) = os.pipe(), os.pipe()
+child = os.fork()
+from workline import App
+
+queue = App("sqlite:///shop.db").queue("out")
+if not child:
+    queue.put("before")
+    os.write(say_ready, b"!")
+    os.read(closed, 1)
+    queue.put("after")
+    os._exit(0)
+os.read(ready, 1)
+db.close()
+os.write(say_closed, b"!")
+os.waitpid(child, 0)
+print(queue.take(10))
+"""
+
 ISOLATED = """
 import threading
 
@@ -92,6 +115,11 @@ def test_a_child_that_has_connected_goes_on_sending(run, way):
 def test_a_child_that_connects_too_late_is_refused(run, way):
     refusal, stored = run(FORKED, "late", way)
     assert ("Close that before the fork" in refusal, stored) == (True, "[]")
+
+
+def test_a_child_may_be_the_first_to_import_workline(spawn):
+    program = spawn(sys.executable, "-c", IMPORTED_LATE)
+    assert (program.wait(), program.output) == (0, "['before', 'after']\n")
 
 
 def test_isolated_calls_lose_no_write_to_any_database(run):
